@@ -1,0 +1,1 @@
+"""One job each: its LangGraph and a thin command."""

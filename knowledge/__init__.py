@@ -1,0 +1,1 @@
+"""The library, task files and starter notes."""

@@ -1,0 +1,129 @@
+"""A task is one TOML file: the classes to tell apart, and what else the slide may hold."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+
+from tools.errors import InputError, UsageError, first_problem
+from tools.files import check_format, read_text
+
+FORMAT = 1
+SHIPPED = Path(__file__).parent / "shipped"
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Mpp = Annotated[float, Field(ge=0.1, le=32)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class TaskClass(_Strict):
+    id: Text
+    name: Text
+    synonyms: tuple[Text, ...] = ()
+
+
+class Lookalike(_Strict):
+    """Normal tissue or a mimic: something on the slide that is none of the classes."""
+
+    name: Text
+    findings: tuple[Text, ...] = ()
+    note: Text | None = None
+    """The starter note that holds these findings."""
+
+
+class Scales(_Strict):
+    survey_mpp: Mpp = 4.0
+    view_mpp: Mpp = 1.0
+    zoom_mpp: Mpp = 0.5
+    benign_mpp: Mpp = 1.0
+    """A benign call needs all tissue seen at this scale."""
+    classifier_mpp: tuple[Mpp, ...] = Field(default=(2.0, 1.0), min_length=1)
+
+    @model_validator(mode="after")
+    def _run_coarse_to_fine(self) -> Self:
+        if not self.survey_mpp >= self.view_mpp >= self.zoom_mpp:
+            raise ValueError("survey_mpp, view_mpp and zoom_mpp must run from coarse to fine")
+        return self
+
+
+class Task(_Strict):
+    format: int = FORMAT
+    name: Text
+    organ: Text
+    classes: tuple[TaskClass, ...] = Field(min_length=2)
+    ordered: bool = False
+    """Whether the classes run from least to most severe."""
+    benign: Text | None = None
+    report_together: tuple[Text, ...] = ()
+    """Classes that a patch cannot separate, unless held-out data show otherwise."""
+    zero_shot_encoders: tuple[Text, ...] = ()
+    """Presets whose published zero-shot accuracy on this task earns an untrained call."""
+    scales: Scales = Scales()
+    normal: tuple[Lookalike, ...] = ()
+    mimics: tuple[Lookalike, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_are_sound(self) -> Self:
+        owners: dict[str, TaskClass] = {}
+        for entry in self.classes:
+            for name in (entry.id, entry.name, *entry.synonyms):
+                if owners.setdefault(_plain(name), entry) is not entry:
+                    raise ValueError(f"two classes share the name {name!r}")
+        for class_id in (self.benign, *self.report_together):
+            if class_id is not None and class_id not in self.class_ids:
+                raise ValueError(f"{class_id!r} is not the id of a class")
+        return self
+
+    @property
+    def class_ids(self) -> tuple[str, ...]:
+        return tuple(entry.id for entry in self.classes)
+
+    @property
+    def class_names(self) -> dict[str, str]:
+        return {entry.id: entry.name for entry in self.classes}
+
+    def find_class(self, label: str) -> TaskClass | None:
+        """The class with this id, name or synonym, in any case."""
+        for entry in self.classes:
+            if _plain(label) in map(_plain, (entry.id, entry.name, *entry.synonyms)):
+                return entry
+        return None
+
+
+def shipped_tasks() -> list[str]:
+    return sorted(path.stem for path in SHIPPED.glob("*.toml"))
+
+
+def load_task(task: str | Path | Task) -> Task:
+    """A shipped task by name, or a user's TOML file."""
+    if isinstance(task, Task):
+        return task
+    name = str(task).lower()
+    path = SHIPPED / f"{name}.toml" if name in shipped_tasks() else Path(task)
+    if not path.is_file():
+        raise UsageError(
+            f"There is no task {str(task)!r}; use {', '.join(shipped_tasks())} or a TOML file."
+        )
+    try:
+        fields = tomllib.loads(read_text(path))
+        check_format(path, fields.get("format", FORMAT), FORMAT)
+        return Task.model_validate({"name": path.stem, **fields})
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML ({error}); correct it.") from None
+    except ValidationError as error:
+        raise InputError(f"{path} is not a task ({first_problem(error)}); correct it.") from None
+
+
+def _plain(name: str) -> str:
+    return " ".join(name.casefold().replace("-", " ").replace("_", " ").split())

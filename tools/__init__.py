@@ -1,0 +1,1 @@
+"""What agents call, a subpackage per subject."""

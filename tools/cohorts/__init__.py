@@ -1,0 +1,1 @@
+"""Many slides at once: finding them, running them and tabulating the results."""

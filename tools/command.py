@@ -1,0 +1,64 @@
+"""What every command shares: results on stdout, progress on stderr, and the exit codes."""
+
+import sys
+from importlib.metadata import version
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+from rich.console import Console
+from rich.progress import (
+    BarColumn,
+    MofNCompleteColumn,
+    Progress,
+    TextColumn,
+    TimeRemainingColumn,
+)
+
+from tools.errors import PathfinderError
+
+# With markup and emoji codes off, users' text stays text.
+stdout = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+stderr = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
+
+
+def new_app(module: str, summary: str | None = None) -> App:
+    return App(
+        name=f"python -m {module}",
+        help=summary,
+        version=lambda: version("pathfinder-gmat"),
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+
+
+def run_app(app: App) -> NoReturn:
+    """Run the command line; a command returns its exit code, or None for 0."""
+    try:
+        code = app(exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        _fail(f"{error} See --help.", 2)
+    except PathfinderError as error:
+        _fail(str(error), error.exit_code)
+    except BrokenPipeError:
+        code = 1
+    except OSError as error:
+        _fail(f"{error}; check the path, its permissions and the free space.", 1)
+    sys.exit(code)
+
+
+def progress_bar() -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=stderr,
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        disable=not (stderr.is_terminal or stderr.is_jupyter),
+    )
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    stderr.print(f"Error: {message}")
+    sys.exit(code)

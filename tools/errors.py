@@ -1,0 +1,39 @@
+"""The one exception family. Each message is a sentence with the cause and the remedy."""
+
+from pydantic import ValidationError
+
+
+class PathfinderError(Exception):
+    """A fault that the user can act on; commands show it with no traceback."""
+
+    exit_code = 1
+
+
+class UsageError(PathfinderError):
+    """An option or a combination of options is wrong."""
+
+    exit_code = 2
+
+
+class InputError(PathfinderError):
+    """A user's file cannot be used."""
+
+
+class SlideError(InputError):
+    """One slide cannot be used; the others go on."""
+
+
+class ModelError(PathfinderError):
+    """A model cannot be fetched, loaded or used for this job."""
+
+
+class ModelAccessError(ModelError):
+    """The hub answered, and refused the model."""
+
+
+def first_problem(error: ValidationError) -> str:
+    """The first fault that pydantic found, as `key: what is wrong`."""
+    problem = error.errors()[0]
+    key = ".".join(str(part) for part in problem["loc"])
+    message = problem["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message

@@ -1,0 +1,1 @@
+"""Pages and overlays for people."""

@@ -1,0 +1,1 @@
+"""Reading whole-slide images. Coordinates are absolute level-0 pixels throughout."""

@@ -1,0 +1,1 @@
+"""Run traces as LangSmith records, kept on this machine."""
