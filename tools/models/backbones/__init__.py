@@ -1,0 +1,1 @@
+"""One loader per family of image encoders, each returning a `Backbone`."""
