@@ -1,10 +1,12 @@
 """What every command shares: results on stdout, progress on stderr, and the exit codes."""
 
 import sys
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import (
     BarColumn,
@@ -57,6 +59,14 @@ def progress_bar() -> Progress:
         redirect_stdout=sys.stdout.isatty(),
         disable=not (stderr.is_terminal or stderr.is_jupyter),
     )
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Aligned columns that are never cut or wrapped, so that they can be searched and piped."""
+    lines = [header, *rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        stdout.print("  ".join(map(set_cell_size, line, widths)).rstrip())
 
 
 def _fail(message: str, code: int) -> NoReturn:

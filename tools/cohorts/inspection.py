@@ -1,0 +1,62 @@
+"""A first look at slides: size, scale, stain and tissue, with no model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from tools.cohorts.inputs import MASK_SUFFIX, SlideInput, SlidePaths, find_slides
+from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Outcome, Report, run_slides
+from tools.files import replacing
+
+
+@dataclass(frozen=True)
+class Inspection:
+    vendor: str
+    width_px: int
+    height_px: int
+    levels: int
+    mpp: float
+    mpp_source: str
+    stain: str
+    tissue_mm2: float
+    unreadable_tiles: int
+    mask: Path
+
+
+def inspect_slides(
+    slides: SlidePaths,
+    out: Path = Path("masks"),
+    mpp: float | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+) -> Iterator[Outcome[Inspection]]:
+    """Measure each slide, and draw its tissue mask under `out`."""
+    return run_slides(find_slides(slides, mpp), lambda: partial(_inspect, Path(out)), timeout_s)
+
+
+def _inspect(out: Path, source: SlideInput, report: Report) -> Inspection:
+    from PIL import Image
+
+    from tools.reports.overlays import mask_picture
+    from tools.slides.slide import open_slide
+    from tools.slides.tissue import find_tissue
+
+    with open_slide(source.path, source.mpp) as slide:
+        report("finding tissue")
+        tissue = find_tissue(slide)
+        mask = out / f"{source.id}{MASK_SUFFIX}"
+        with replacing(mask) as scratch:
+            picture = mask_picture(tissue, slide.for_display(tissue.overview))
+            Image.fromarray(picture).save(scratch, "PNG", compress_level=1)
+        return Inspection(
+            vendor=slide.layout.vendor,
+            width_px=slide.layout.levels[0].width,
+            height_px=slide.layout.levels[0].height,
+            levels=len(slide.layout.levels),
+            mpp=round(slide.mpp, 4),
+            mpp_source=slide.scale.source,
+            stain=tissue.stain.value,
+            tissue_mm2=round(tissue.area_mm2, 3),
+            unreadable_tiles=len(slide.unreadable),
+            mask=mask,
+        )

@@ -1,0 +1,43 @@
+"""Heat maps and masks drawn on a slide's overview."""
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tools.arrays import Pixels
+from tools.slides.slide import resize
+from tools.slides.tissue import Tissue
+
+_MAX_PX = 1400
+_MASK_OUTLINE, _INK = (0, 150, 60), (255, 200, 0)
+
+
+def shrunk(picture: Pixels, max_px: int = _MAX_PX) -> Pixels:
+    height, width = picture.shape[:2]
+    shrink = min(1.0, max_px / max(width, height))
+    return resize(picture, (max(1, round(width * shrink)), max(1, round(height * shrink))))
+
+
+def heat_map(tissue: Tissue, picture: Pixels, boxes: ArrayLike, values: ArrayLike) -> Pixels:
+    """`picture`, an overview of any size, with each box's tissue from blue at 0 to yellow at 1."""
+    height, width = picture.shape[:2]
+    levels = np.full((height, width), -1, np.int16)
+    corners = np.rint(tissue.on_overview(boxes) * width / tissue.mask.shape[1]).astype(int)
+    for (left, top, right, bottom), value in zip(corners, np.clip(values, 0, 1), strict=True):
+        levels[top : max(bottom, top + 1), left : max(right, left + 1)] = round(255 * value)
+    heat = cv2.applyColorMap(levels.clip(min=0).astype(np.uint8), cv2.COLORMAP_VIRIDIS)[..., ::-1]
+    grey = cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    blended = cv2.addWeighted(grey, 0.4, np.ascontiguousarray(heat), 0.6, 0)
+    on_tissue = resize(tissue.mask.view(np.uint8), (width, height)) > 0
+    return np.where(((levels >= 0) & on_tissue)[..., None], blended, picture).astype(np.uint8)
+
+
+def mask_picture(tissue: Tissue, picture: Pixels) -> Pixels:
+    """`picture`, of the overview's size, with tissue outlined, ink in yellow and the rest dim."""
+    drawn = np.where(tissue.mask[..., None], picture, picture // 4 * 3).astype(np.uint8)
+    drawn[tissue.ink] = drawn[tissue.ink] // 2 + np.array(_INK, np.uint8) // 2
+    outlines, _ = cv2.findContours(
+        tissue.mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE
+    )
+    cv2.drawContours(drawn, outlines, -1, _MASK_OUTLINE, max(1, max(drawn.shape) // 700))
+    return shrunk(drawn)

@@ -1,0 +1,54 @@
+"""Boxes and pyramid levels. Every box is in absolute level-0 pixels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+# Scanners write 4.0003 for 4, and 0.2527 µm for 0.25.
+LEVEL_TOLERANCE = 0.04
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def right(self) -> int:
+        return self.x + self.width
+
+    @property
+    def bottom(self) -> int:
+        return self.y + self.height
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x + self.width / 2, self.y + self.height / 2
+
+    @property
+    def area(self) -> int:
+        return self.width * self.height
+
+    def intersection(self, other: "Box") -> "Box":
+        """The shared part; its area is 0 if there is none."""
+        x, y = max(self.x, other.x), max(self.y, other.y)
+        right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
+        return Box(x, y, max(0, right - x), max(0, bottom - y))
+
+    def moved_inside(self, bounds: "Box") -> "Box":
+        """Shifted into `bounds`; a box too large for them starts at their corner."""
+        x = max(bounds.x, min(self.x, bounds.right - self.width))
+        y = max(bounds.y, min(self.y, bounds.bottom - self.height))
+        return Box(x, y, self.width, self.height)
+
+
+class Level(NamedTuple):
+    width: int
+    height: int
+    downsample: float
+
+
+def best_level(levels: Sequence[Level], downsample: float) -> int:
+    """The coarsest level that is fine enough, within the tolerance."""
+    limit = downsample * (1 + LEVEL_TOLERANCE)
+    return max((i for i, level in enumerate(levels) if level.downsample <= limit), default=0)

@@ -1,0 +1,179 @@
+"""A slide, read by box and µm per pixel."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import pairwise
+from math import ceil
+from pathlib import Path
+from typing import Self
+
+import cv2
+import numpy as np
+from PIL import Image, ImageCms
+
+from tools.arrays import Pixels
+from tools.errors import SlideError
+from tools.slides.geometry import Box, best_level
+from tools.slides.scale import Scale, find_scale
+from tools.slides.sources import PixelSource, TileError, open_source
+
+MAX_UNREADABLE_SHARE = 0.1
+# No read takes more than this many stored pixels a side, so a missing pyramid costs no memory.
+_BLOCK_PX = 1024
+
+
+class Slide:
+    def __init__(self, path: Path, source: PixelSource, scale: Scale) -> None:
+        self.path = path
+        self.scale = scale
+        self.layout = source.layout
+        self.bounds = source.layout.bounds
+        self.unreadable: set[Box] = set()
+        """The boxes that could not be decoded so far."""
+        self._source = source
+        self._threads = ThreadPoolExecutor(usable_cpus())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+        self._source.close()
+
+    @property
+    def mpp(self) -> float:
+        return self.scale.mpp
+
+    def read(self, box: Box, mpp: float) -> Pixels:
+        """The box at this scale, or at the scan's own if that is coarser."""
+        shrink = min(1.0, self.mpp / mpp)
+        size = max(1, round(box.width * shrink)), max(1, round(box.height * shrink))
+        return self.read_sized(box, size)
+
+    def read_sized(self, box: Box, size: tuple[int, int]) -> Pixels:
+        """The box as (width, height) pixels. Raises `TileError` if any of it is corrupt."""
+        pixels = np.empty((size[1], size[0], 3), np.uint8)
+        for part, target in self._blocks(box, size):
+            pixels[target.y : target.bottom, target.x : target.right] = self._read_block(
+                part, target
+            )
+        return pixels
+
+    def read_tiles(self, boxes: Sequence[Box], tile_px: int) -> list[Pixels | None]:
+        """Square tiles, read on threads; None stands for a corrupt one."""
+
+        def read_or_none(box: Box) -> Pixels | None:
+            try:
+                return self.read_sized(box, (tile_px, tile_px))
+            except TileError:
+                self.unreadable.add(box)
+                return None
+
+        return list(self._threads.map(read_or_none, boxes))
+
+    def read_overview(self, box: Box, size: tuple[int, int]) -> Pixels:
+        """A large area, read on threads; corrupt parts are left blank, and counted."""
+        pixels = np.full((size[1], size[0], 3), self.layout.background, np.uint8)
+        faults: list[tuple[int, TileError]] = []
+
+        def fill(part: Box, target: Box) -> None:
+            try:
+                block = self._read_block(part, target)
+                pixels[target.y : target.bottom, target.x : target.right] = block
+            except TileError as error:
+                # Save what is good of the block, down to about one stored tile.
+                smaller = self._blocks(part, (target.width, target.height), _BLOCK_PX // 8)
+                if len(smaller) == 1:
+                    self.unreadable.add(part)
+                    faults.append((part.area, error))
+                    return
+                for piece, spot in smaller:
+                    fill(piece, spot._replace(x=target.x + spot.x, y=target.y + spot.y))
+
+        for _ in self._threads.map(fill, *zip(*self._blocks(box, size), strict=True)):
+            if faults:
+                check_readable(sum(area for area, _ in faults) / box.area, str(faults[0][1]))
+        return pixels
+
+    def for_display(self, pixels: Pixels) -> Pixels:
+        """In sRGB, for people. Encoders get the scanner's own colours."""
+        if self._to_srgb is None:
+            return pixels
+        return np.asarray(self._to_srgb.apply(Image.fromarray(pixels)))
+
+    @cached_property
+    def _to_srgb(self) -> ImageCms.ImageCmsTransform | None:
+        if (profile := self.layout.icc_profile) is None:
+            return None
+        try:
+            return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), "RGB", "RGB")
+        except ImageCms.PyCMSError:  # a broken profile is no reason to lose a diagnosis
+            return None
+
+    def _blocks(
+        self, box: Box, size: tuple[int, int], block_px: int = _BLOCK_PX
+    ) -> list[tuple[Box, Box]]:
+        """Parts of `box`, each with its place in a picture of `size`."""
+        level = self.layout.levels[best_level(self.layout.levels, box.width / size[0])]
+
+        def cuts(length: int, pixels: int) -> list[tuple[int, int]]:
+            count = min(pixels, ceil(length / level.downsample / (block_px + 1)))
+            marks = [round(i * pixels / count) for i in range(count + 1)]
+            return [(mark, round(mark * length / pixels)) for mark in marks]
+
+        return [
+            (
+                Box(box.x + x0, box.y + y0, max(1, x1 - x0), max(1, y1 - y0)),
+                Box(u0, v0, u1 - u0, v1 - v0),
+            )
+            for (v0, y0), (v1, y1) in pairwise(cuts(box.height, size[1]))
+            for (u0, x0), (u1, x1) in pairwise(cuts(box.width, size[0]))
+        ]
+
+    def _read_block(self, box: Box, target: Box) -> Pixels:
+        level = best_level(self.layout.levels, box.width / target.width)
+        downsample = self.layout.levels[level].downsample
+        stored = max(1, round(box.width / downsample)), max(1, round(box.height / downsample))
+        return resize(self._source.read(level, box, stored), (target.width, target.height))
+
+
+def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
+    """Open a slide or a picture. `mpp` overrides the file's own scale."""
+    source = open_source(Path(path))
+    try:
+        if scale := find_scale(source.layout, mpp):
+            return Slide(Path(path), source, scale)
+        width, height, _ = source.layout.levels[0]
+        raise SlideError(
+            f"The file ({width} × {height} px) records no plausible scale; give its µm per pixel "
+            "with --mpp (0.25 at 40×, 0.5 at 20×)."
+        )
+    except SlideError:
+        source.close()
+        raise
+
+
+def check_readable(unreadable_share: float, cause: str = "corrupt tiles") -> None:
+    if unreadable_share > MAX_UNREADABLE_SHARE:
+        raise SlideError(
+            f"Over {MAX_UNREADABLE_SHARE:.0%} of the slide is unreadable ({cause}); copy or scan "
+            "it again."
+        )
+
+
+def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
+    if pixels.shape[1::-1] == size:
+        return pixels
+    # Area averaging is right for real reductions, but blurs and is slow for slight ones.
+    method = cv2.INTER_AREA if pixels.shape[1] > 1.1 * size[0] else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
+
+
+def usable_cpus() -> int:
+    """The job's share of the machine, where the system says; a cluster node has many more."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,87 @@
+"""Square tiles over the tissue: planning them, and encoding them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tools.arrays import Floats, Pixels
+from tools.slides.geometry import Box
+from tools.slides.slide import Slide, check_readable
+from tools.slides.tissue import Tissue
+
+if TYPE_CHECKING:
+    from tools.models.encoder import Encoder
+
+MIN_TISSUE_SHARE = 0.25
+_MIN_STAINED_SHARE = 0.05
+
+
+def tile_side_px(slide_mpp: float, mpp: float, tile_px: int) -> int:
+    """A tile's side in level-0 pixels: the same field on any scan, and never finer than it."""
+    return round(tile_px * max(1.0, mpp / slide_mpp))
+
+
+def plan_tiles(tissue: Tissue, mpp: float, tile_px: int) -> list[Box]:
+    """The tiles worth looking at, in reading order. A biopsy too small to fill one gets one."""
+    boxes = cover_tissue(tissue, mpp, tile_px)
+    if not boxes:
+        return []
+    share, stained = tissue.share_in(boxes), tissue.stained_share_in(boxes)
+    keep = (share >= min(MIN_TISSUE_SHARE, share.max() / 2)) & (
+        stained >= min(_MIN_STAINED_SHARE, stained.max() / 2)
+    )
+    return [box for box, kept in zip(boxes, keep, strict=True) if kept] or [boxes[stained.argmax()]]
+
+
+def cover_tissue(tissue: Tissue, mpp: float, tile_px: int) -> list[Box]:
+    """Every tile that holds any tissue. Those at the far edges are moved back onto the slide."""
+    bounds, side = tissue.bounds, tile_side_px(tissue.slide_mpp, mpp, tile_px)
+
+    def starts(first: int, length: int) -> list[int]:
+        return [first + min(at, max(0, length - side)) for at in range(0, length, side)]
+
+    x, y = np.meshgrid(starts(bounds.x, bounds.width), starts(bounds.y, bounds.height))
+    grid = np.column_stack([x.ravel(), y.ravel(), np.full((x.size, 2), side)])
+    return [Box(*box) for box in grid[tissue.share_in(grid) > 0].tolist()]
+
+
+def read_batches(
+    slide: Slide, boxes: Sequence[Box], tile_px: int, batch_size: int
+) -> Iterator[tuple[list[Box], Pixels]]:
+    """Readable boxes with their pixels. The next batch is read while this one is used."""
+    batches = [boxes[start : start + batch_size] for start in range(0, len(boxes), batch_size)]
+    lost = 0
+    with ThreadPoolExecutor(1) as reader:
+        ahead = [reader.submit(slide.read_tiles, batch, tile_px) for batch in batches[:1]]
+        for index, batch in enumerate(batches):
+            ahead += [
+                reader.submit(slide.read_tiles, following, tile_px)
+                for following in batches[index + 1 : index + 2]
+            ]
+            tiles = zip(batch, ahead.pop(0).result(), strict=True)
+            good = {box: tile for box, tile in tiles if tile is not None}
+            lost += len(set(batch)) - len(good)
+            if lost > 1:  # one corrupt tile never fails a slide
+                check_readable(lost / len(boxes))
+            if good:
+                yield list(good), np.stack(list(good.values()))
+    if boxes and lost == len(boxes):
+        check_readable(1.0)
+
+
+def encode_boxes(
+    slide: Slide,
+    encoder: "Encoder",
+    boxes: Sequence[Box],
+    on_progress: Callable[[int], None] = lambda done: None,
+) -> tuple[list[Box], Floats]:
+    """The boxes that could be read, and a row of features for each."""
+    kept: list[Box] = []
+    features = []
+    for batch, tiles in read_batches(slide, boxes, encoder.info.input_px, encoder.batch_size):
+        kept += batch
+        features.append(encoder.encode_images(tiles))
+        on_progress(len(kept))
+    return kept, np.concatenate(features) if features else np.empty((0, 0), np.float32)

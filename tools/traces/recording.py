@@ -1,0 +1,92 @@
+"""Recording a graph's run as LangSmith run records, one JSON object per line."""
+
+import json
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import langsmith
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tracers import BaseTracer
+from langchain_core.tracers.schemas import Run
+from pydantic_core import to_jsonable_python
+
+from tools.traces.records import FORMAT, TOKEN_KEYS
+from tools.traces.upload import upload_trace
+
+_HIDDEN_TAG = "langsmith:hidden"
+_FIELDS = (
+    *("id", "name", "run_type", "trace_id", "parent_run_id", "dotted_order"),
+    *("start_time", "end_time", "inputs", "outputs", "tags"),
+)
+
+
+@contextmanager
+def record_trace(path: Path, *, to_langsmith: bool = False) -> Iterator[RunnableConfig]:
+    """Yield the config to invoke a graph with. Only `to_langsmith` sends anything anywhere."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # This switch beats every tracing variable that the environment may hold.
+    with path.open("w", encoding="utf-8") as file, langsmith.tracing_context(enabled=False):
+        yield {"callbacks": [_FileTracer(file)]}
+    if to_langsmith:
+        upload_trace(path)
+
+
+class _FileTracer(BaseTracer):
+    run_inline = True
+
+    def __init__(self, file: TextIO) -> None:
+        super().__init__(_schema_format="original+chat")
+        self._file = file
+        self._lock = threading.Lock()
+
+    def _persist_run(self, run: Run) -> None:
+        """Called only when the root ends, which is too late for a run that gets killed."""
+
+    def _on_run_update(self, run: Run) -> None:
+        if _HIDDEN_TAG in (run.tags or ()):
+            return
+        record = _plain({field: getattr(run, field) for field in _FIELDS})
+        record |= {
+            # The rest of an error is a traceback, full of this machine's paths.
+            "error": run.error and run.error.split("Traceback (most recent")[0].strip(),
+            "events": _plain([e for e in run.events or () if e["name"] != "new_token"]),
+            # Only metadata: the other extras hold the model's settings, and may hold its key.
+            "extra": {"metadata": _plain((run.extra or {}).get("metadata", {}))},
+            **(_token_counts(record["outputs"]) if run.run_type == "llm" else {}),
+            "format": FORMAT,
+        }
+        with self._lock:
+            self._file.write(json.dumps(record) + "\n")
+            self._file.flush()
+
+
+def _plain(value: object) -> Any:
+    return _without_pixels(
+        to_jsonable_python(
+            value,
+            fallback=lambda unknown: f"<{type(unknown).__name__}>",
+            bytes_mode="base64",
+            inf_nan_mode="null",
+        )
+    )
+
+
+def _without_pixels(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {k: "<image>" if k == "base64" else _without_pixels(v) for k, v in value.items()}
+    if isinstance(value, list):
+        return [_without_pixels(item) for item in value]
+    return "<image>" if isinstance(value, str) and value.startswith("data:image/") else value
+
+
+def _token_counts(outputs: Mapping[str, Any] | None) -> dict[str, int]:
+    usages = [
+        generation.get("message", {}).get("kwargs", {}).get("usage_metadata") or {}
+        for generations in (outputs or {}).get("generations", [])
+        for generation in generations
+    ]
+    names = zip(TOKEN_KEYS, ("input_tokens", "output_tokens", "total_tokens"), strict=True)
+    return {ours: sum(usage.get(theirs, 0) for usage in usages) for ours, theirs in names}
