@@ -36,7 +36,7 @@ def new_app(module: str, summary: str | None = None) -> App:
 def run_app(app: App) -> NoReturn:
     """Run the command line; a command returns its exit code, or None for 0."""
     try:
-        code = app(exit_on_error=False, print_error=False)
+        code = app(sys.argv[1:], exit_on_error=False, print_error=False)
     except CycloptsError as error:
         _fail(f"{error} See --help.", 2)
     except PathfinderError as error:

@@ -69,6 +69,20 @@ def read_annotations(path: Path) -> Annotations:
     return Annotations(area, from_scanned_corner=not is_xml)
 
 
+def annotations_for(path: Path, slide_id: str) -> Path:
+    """`path` itself, or this slide's file in that folder."""
+    if not path.is_dir():
+        return path
+    if found := find_annotations(path, slide_id):
+        return found
+    raise InputError(f"{path} has no {slide_id}.geojson or {slide_id}.xml; add it.")
+
+
+def find_annotations(folder: Path, slide_id: str) -> Path | None:
+    candidates = (folder / f"{slide_id}{suffix}" for suffix in ANNOTATION_SUFFIXES)
+    return next((path for path in candidates if path.is_file()), None)
+
+
 class _TooManyVerticesError(Exception):
     pass
 

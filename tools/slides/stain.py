@@ -38,3 +38,12 @@ def judge_stain(colours: Colours, tissue: Mask) -> Stain:
     if purple_or_pink < max(_MIN_PURPLE_OR_PINK, _MIN_PURPLE_OR_PINK_BESIDE_BROWN * brown):
         return Stain.OTHER
     return Stain.HE
+
+
+def refusal(stain: Stain) -> str | None:
+    """Why a slide with this stain gets no diagnosis."""
+    return {
+        Stain.NONE: "No tissue was found, only glass or ink; check the slide, scale and region.",
+        Stain.FLUORESCENCE: "The slide is fluorescence, not H&E; give a brightfield H&E slide.",
+        Stain.OTHER: "The stain is not H&E; give an H&E slide of this case.",
+    }.get(stain)

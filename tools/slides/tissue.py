@@ -79,7 +79,8 @@ class Tissue:
             x + (columns + 0.5) * width / self.mask.shape[1],
             y + (rows + 0.5) * height / self.mask.shape[0],
         )
-        return replace(self, mask=inside, stained=self.stained & inside)
+        stain = self.stain if inside.any() or not self.mask.any() else Stain.NONE
+        return replace(self, mask=inside, stained=self.stained & inside, stain=stain)
 
     @cached_property
     def _mask_sums(self) -> NDArray[np.int32]:

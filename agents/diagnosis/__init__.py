@@ -1,0 +1,1 @@
+"""Turns the trajectories into votes, and the votes into a verdict."""

@@ -1,0 +1,62 @@
+"""The untrained diagnoser: per class, the mean of a trajectory's best patch scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agents.case import Case
+from agents.evidence import Step
+from agents.team import Ballot
+from knowledge.tasks import Task
+from tools.arrays import Floats, softmax
+from tools.models.info import EncoderInfo
+
+_TOP_VIEWS = 3
+_CREDIBLE = 0.5
+_MIN_PROBABILITY = 0.6
+
+
+@dataclass(frozen=True)
+class PoolingDiagnoser:
+    task: Task
+    encoder: EncoderInfo
+
+    def weigh(self, case: Case, trajectories: Sequence[Sequence[Step]]) -> Ballot:
+        by_trajectory = softmax([_pooled(steps, self.task.class_ids) for steps in trajectories])
+        overall = by_trajectory.mean(axis=0)
+        views = list({step.box: step for steps in trajectories for step in steps}.values())
+        doubts = (self._unearned(), self._none_of_these(views), self._too_close(overall))
+        return Ballot(
+            by_trajectory, overall, tuple(filter(None, doubts)), self.task.report_together
+        )
+
+    def _unearned(self) -> str | None:
+        if self.encoder.name in map(str.lower, self.task.zero_shot_encoders):
+            return None
+        return (
+            f"Untrained, {self.encoder.name} has no published accuracy on this task, so this is "
+            "only a ranking; train it on a few labelled slides with `python -m graphs.train`."
+        )
+
+    def _none_of_these(self, views: list[Step]) -> str | None:
+        mimics = [each.name for each in self.task.mimics]
+        lesions = [*self.task.class_ids, *mimics]
+        if (leader := lesions[_pooled(views, lesions).argmax()]) in mimics:
+            return f"The views are more like {leader}, a mimic, than any class."
+        credible = sum(view.share_of(self.task.class_ids) >= _CREDIBLE for view in views)
+        if credible < min(2, len(views)):
+            return "No class stands out from normal tissue."
+        return None
+
+    def _too_close(self, overall: Floats) -> str | None:
+        together = np.isin(self.task.class_ids, self.task.report_together)
+        if max(overall.max(), overall[together].sum()) < _MIN_PROBABILITY:
+            return "The leading classes are too close to call."
+        return None
+
+
+def _pooled(steps: Sequence[Step], labels: Sequence[str]) -> Floats:
+    # Log probabilities, not raw logits, so that a view of normal tissue speaks for no class.
+    scores = np.log(np.array([[step.scores[label] for label in labels] for step in steps]) + 1e-30)
+    return np.asarray(np.sort(scores, axis=0)[-_TOP_VIEWS:].mean(axis=0), np.float32)

@@ -1,0 +1,74 @@
+"""The rules that hold whichever diagnoser votes. Each can only withhold a call."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agents.evidence import Assessment, Step, Trajectory, Verdict
+from agents.team import Ballot
+from knowledge.tasks import Task
+
+CREDIBLE_FOCUS = 0.8
+
+
+def reach_verdict(
+    task: Task, triage: Assessment, trajectories: Sequence[Trajectory], ballot: Ballot
+) -> Verdict:
+    leading = task.class_ids[int(np.argmax(ballot.overall))]
+    most_like = list(ballot.together) if leading in ballot.together else [leading]
+    views = [step for each in trajectories for step in each.steps if step.supported]
+    doubts = (
+        _wrong_organ(task, triage),
+        *ballot.doubts,
+        _split_vote(trajectories, most_like),
+        worse_focus(task, most_like, views),
+        _inseparable(task, most_like),
+    )
+    reason = " ".join(filter(None, doubts))
+    return Verdict(
+        status="indeterminate" if reason else "diagnosed",
+        diagnosis=None if reason else leading,
+        reason=reason,
+        probabilities=by_class(task, ballot.overall),
+        most_like=most_like,
+    )
+
+
+def by_class(task: Task, probabilities: Sequence[float] | np.ndarray) -> dict[str, float]:
+    return {name: round(float(p), 6) for name, p in zip(task.class_ids, probabilities, strict=True)}
+
+
+def worse_classes(task: Task, called: Sequence[str]) -> list[str]:
+    """The classes that this call must not hide."""
+    if task.ordered:
+        return list(task.class_ids[max(map(task.class_ids.index, called)) + 1 :])
+    return [name for name in task.class_ids if name != task.benign] if task.benign in called else []
+
+
+def worse_focus(task: Task, called: Sequence[str], views: Sequence[Step]) -> str | None:
+    worse = worse_classes(task, called)
+    focus = max(views, key=lambda view: view.share_of(worse), default=None)
+    if focus is None or focus.share_of(worse) < CREDIBLE_FOCUS:
+        return None
+    name = task.class_names[max(worse, key=focus.scores.__getitem__)]
+    return f"A focus at x {focus.box.x}, y {focus.box.y} is more like {name}; review it."
+
+
+def _wrong_organ(task: Task, triage: Assessment) -> str | None:
+    if triage.organ != "differs":
+        return None
+    return f"The tissue is more like {triage.organ_seen} than {task.organ}; check --task."
+
+
+def _split_vote(trajectories: Sequence[Trajectory], most_like: Sequence[str]) -> str | None:
+    votes = sum(each.vote in most_like for each in trajectories)
+    if 2 * votes > len(trajectories):
+        return None
+    return f"Only {votes} of {len(trajectories)} trajectories vote for the leading class."
+
+
+def _inseparable(task: Task, most_like: Sequence[str]) -> str | None:
+    if len(most_like) == 1:
+        return None
+    names = " from ".join(f"“{task.class_names[name]}”" for name in most_like)
+    return f"Patches cannot tell {names}, so these are reported together."

@@ -1,0 +1,1 @@
+"""Chooses where each trajectory looks next."""

@@ -1,0 +1,40 @@
+"""The navigator's turn: all trajectories advance together, each by a tool call."""
+
+import numpy as np
+from langchain_core.messages import ToolCall
+from langgraph.runtime import Runtime
+
+from agents.context import Context
+from agents.evidence import Trajectory
+from agents.settings import TRAJECTORIES
+from agents.state import CaseState, Update, calling
+
+
+def navigator(state: CaseState, runtime: Runtime[Context]) -> Update:
+    context = runtime.context
+    case, done = context.case(state), state.get("round", 0)
+    rounds = context.team.navigator.rounds(case)
+    if done >= rounds:
+        return {"messages": []}
+    context.report(f"step {done + 1} of {rounds}")
+    trajectories = state.get("trajectories") or [Trajectory()] * TRAJECTORIES
+    # Seeded by round, so that a resumed run draws what an unbroken one would.
+    random = np.random.default_rng([context.settings.seed, done])
+    views = context.team.navigator.next_views(case, context.survey(case), trajectories, random)
+    calls = [
+        ToolCall(
+            name="view_region",
+            args={**box._asdict(), "trajectory": index},
+            id=f"view-{done}-{index}-{position}",
+        )
+        for index, boxes in enumerate(views)
+        for position, box in enumerate(boxes)
+    ]
+    return {
+        "round": done + 1,
+        "messages": calling(*calls),
+        "trajectories": [
+            each.model_copy(update={"tried": each.tried + boxes})
+            for each, boxes in zip(trajectories, views, strict=True)
+        ],
+    }

@@ -1,0 +1,67 @@
+"""The four roles. A variant of an agent is a class that fits its role; any mix works."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from agents.case import Case, Survey
+from agents.evidence import Assessment, Step, Trajectory
+from tools.arrays import Floats
+from tools.cohorts.results import Basis
+from tools.slides.geometry import Box
+
+
+class Triage(Protocol):
+    def survey(self, case: Case) -> Survey: ...
+
+    def assess(self, case: Case, survey: Survey, assessment: Assessment) -> Assessment:
+        """Add its own judgement to what has been measured."""
+
+
+class Navigator(Protocol):
+    def rounds(self, case: Case) -> int: ...
+
+    def next_views(
+        self,
+        case: Case,
+        survey: Survey,
+        trajectories: Sequence[Trajectory],
+        random: np.random.Generator,
+    ) -> list[list[Box]]:
+        """What each trajectory looks at in this round; nothing, once it is done."""
+
+
+class Describer(Protocol):
+    @property
+    def is_reliable(self) -> bool:
+        """Whether there is reason to believe that its findings mean something."""
+
+    def describe(self, case: Case, boxes: Sequence[Box]) -> list[Step]: ...
+
+
+@dataclass(frozen=True)
+class Ballot:
+    """The probabilities of the task's classes, in the task's order."""
+
+    by_trajectory: Floats
+    overall: Floats
+    doubts: tuple[str, ...] = ()
+    """Reasons, as sentences, that the diagnoser itself has for making no call."""
+    together: tuple[str, ...] = ()
+    """Classes that it cannot tell apart."""
+
+
+class Diagnoser(Protocol):
+    def weigh(self, case: Case, trajectories: Sequence[Sequence[Step]]) -> Ballot:
+        """Weigh each trajectory's supported steps, of which there is at least one."""
+
+
+@dataclass(frozen=True)
+class Team:
+    triage: Triage
+    navigator: Navigator
+    describer: Describer
+    diagnoser: Diagnoser
+    basis: Basis

@@ -1,0 +1,36 @@
+"""Whether the tissue looks like the task's organ, for encoders that know histology."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from agents.describer.vocabulary import naming
+from knowledge.tasks import Task
+from tools.arrays import Floats, softmax
+
+if TYPE_CHECKING:
+    from tools.models.encoder import Encoder
+
+ORGANS = (
+    *("bladder", "bone", "brain", "breast", "colon", "kidney", "liver", "lung", "lymph node"),
+    *("ovary", "pancreas", "prostate", "skin", "stomach", "testis", "thyroid", "uterus"),
+)
+# Tumours blur their organ, so only a clear mismatch counts.
+_MAX_OWN, _MIN_OTHER = 0.1, 0.5
+
+
+def other_organ(encoder: "Encoder", task: Task, features: Floats) -> str | None:
+    """The organ that the tissue clearly resembles, if that is not the task's."""
+
+    def best_match(organ: str, *more: str) -> Floats:
+        names = (f"normal {organ} tissue", f"a tumor of the {organ}", *more)
+        vectors = encoder.encode_texts([naming(name) for name in names])
+        return np.asarray((features @ vectors.T).max(axis=1))
+
+    others = [organ for organ in ORGANS if organ not in task.organ.casefold()]
+    own = best_match(task.organ, *task.class_names.values())
+    cosines = np.column_stack([own, *map(best_match, others)])
+    shares = softmax((encoder.info.logit_scale or 1.0) * cosines).mean(axis=0)
+    if shares[0] < _MAX_OWN and shares.max() > _MIN_OTHER:
+        return others[shares.argmax() - 1]
+    return None

@@ -1,0 +1,82 @@
+"""A result as a report for people, and as boxes for QuPath."""
+
+from pathlib import Path
+
+from PIL import ImageColor
+
+from agents.case import Case
+from agents.evidence import Step
+from graphs.pathfinder.result import REPORT_NAME, Result
+from tools.reports.overlays import heat_map, shrunk
+from tools.reports.pages import picture_uri, write_page
+from tools.reports.qupath import Marked, write_geojson
+from tools.slides.geometry import Box
+from tools.slides.scale import magnification
+
+EVIDENCE_NAME = "evidence.geojson"
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+_COLOURS = ("#0072b2", "#d55e00", "#007a5a", "#b0548a", "#222222")
+_FOCUS_COLOUR = "#cc0000"
+_MAX_PICTURES = 100
+
+
+def write_evidence(folder: Path, result: Result, case: Case) -> None:
+    marks = [
+        _mark(result, step, f"{number}.{position}", f"Trajectory {number}", colour)
+        for number, (each, colour) in enumerate(zip(result.trajectories, _COLOURS, strict=False), 1)
+        for position, step in enumerate(each.steps, 1)
+    ]
+    marks += [
+        _mark(result, step, f"F{position}", "Focus", _FOCUS_COLOUR)
+        for position, step in enumerate(result.foci, 1)
+    ]
+    write_geojson(folder / EVIDENCE_NAME, marks, case.slide.bounds)
+
+
+def write_report(folder: Path, result: Result, case: Case) -> None:
+    overview = case.slide.for_display(shrunk(case.tissue.overview))
+    importance = None
+    if case.survey is not None:
+        weights = case.survey.log_importance - case.survey.log_importance.min()
+        importance = heat_map(case.tissue, overview, case.cells, weights / max(weights.max(), 1e-6))
+
+    views: dict[Box, tuple[Step, list[str]]] = {}
+    for position, step in enumerate(result.foci, 1):
+        views[step.box] = step, [f"F{position}"]
+    for number, each in enumerate(result.trajectories, 1):
+        for position, step in enumerate(each.steps, 1):
+            views.setdefault(step.box, (step, []))[1].append(f"{number}.{position}")
+    shown = sorted(views.values(), key=lambda view: -view[0].share_of(result.most_like))
+    shown = sorted(shown, key=lambda view: view[0] not in result.foci)[:_MAX_PICTURES]
+
+    write_page(
+        folder / REPORT_NAME,
+        "pathfinder.html",
+        result=result,
+        overview=picture_uri(overview),
+        importance=None if importance is None else picture_uri(importance),
+        views=[
+            (step, labels, picture_uri(case.slide.for_display(case.picture(step.box))))
+            for step, labels in shown
+        ],
+        view_count=len(views),
+        anchors={step.box: f"view-{index}" for index, (step, _) in enumerate(shown)},
+        colours=_COLOURS,
+        focus_colour=_FOCUS_COLOUR,
+        magnification=magnification,
+    )
+
+
+def _mark(result: Result, step: Step, label: str, group: str, colour: str) -> Marked:
+    return Marked(
+        step.box,
+        name=f"{label} {step.description}",
+        classification=group,
+        colour=ImageColor.getrgb(colour),
+        measurements={"µm per pixel": step.mpp}
+        | {name: step.scores[class_id] for class_id, name in result.class_names.items()},
+        metadata={
+            "sources": "; ".join(dict.fromkeys(source.citation for source in step.sources)),
+            "reliable": "yes" if result.findings_reliable and step.supported else "no",
+        },
+    )

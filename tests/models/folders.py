@@ -1,0 +1,101 @@
+"""Local folders with a preset's real architecture and layout, and random weights."""
+
+import json
+import shutil
+
+import torch
+from safetensors.torch import save_file
+
+from tools.models.hub import fetch_model
+
+WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "clear", "cells", "keratin", "pearls"]
+CLIP_MEAN, CLIP_STD = [0.481, 0.458, 0.408], [0.269, 0.261, 0.276]
+BERT = {"vocab_size": len(WORDS), "num_hidden_layers": 2}
+
+
+def write_bert_tokenizer(folder):
+    (folder / "vocab.txt").write_text("\n".join(WORDS))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "BertTokenizer"}')
+
+
+def keep(folder):
+    """The names and shapes of the published checkpoint, built apart from the loader."""
+    import timm
+    from transformers import BertConfig, BertModel
+
+    vision = {"img_size": 224, "patch_size": 16, "init_values": 1e-5, "num_classes": 0}
+    config = {"model_type": "keep", "vision_config": vision, "projection_dim": 768}
+    (folder / "config.json").write_text(json.dumps(config | {"text_config": BERT}))
+    with torch.device("meta"):
+        visual = timm.create_model("vit_large_patch16_224", **vision)
+    shapes = {
+        f"visual.{k}".replace("gamma", "weight"): v.shape for k, v in visual.state_dict().items()
+    }
+    for layer, width in ((0, 1024), (2, 768)):
+        shapes |= {f"visual_head.{layer}.weight": (768, width), f"visual_head.{layer}.bias": (768,)}
+    weights = {name: torch.empty(shape).uniform_(-0.05, 0.05) for name, shape in shapes.items()}
+    weights |= {
+        name: 1 + value for name, value in weights.items() if "norm" in name and "weight" in name
+    }
+    weights |= {f"text.{k}": v for k, v in BertModel(BertConfig(**BERT)).state_dict().items()}
+    save_file(weights | {"logit_scale": torch.tensor(25.0).log()}, folder / "model.safetensors")
+    write_bert_tokenizer(folder)
+
+
+def _open_clip(folder, model_config):
+    import open_clip
+
+    config = {"model_cfg": model_config, "preprocess_cfg": {"mean": CLIP_MEAN, "std": CLIP_STD}}
+    (folder / "open_clip_config.json").write_text(json.dumps(config))
+    network = open_clip.create_model(f"local-dir:{folder}", pretrained_text=False)
+    torch.save(network.state_dict(), folder / "open_clip_pytorch_model.bin")
+
+
+def quiltnet(folder):
+    import open_clip
+
+    _open_clip(folder, open_clip.get_model_config("ViT-B-32"))
+
+
+def biomedclip(folder):
+    from transformers import BertConfig
+
+    text = folder / "bert"
+    BertConfig(**BERT).save_pretrained(text)
+    for place in (folder, text):
+        write_bert_tokenizer(place)
+    vision_config = {
+        "timm_model_name": "vit_base_patch16_224",
+        "timm_model_pretrained": False,
+        "timm_pool": "",
+        "timm_proj": "linear",
+        "image_size": 224,
+    }
+    text_config = {
+        "hf_model_name": str(text),
+        "hf_tokenizer_name": str(text),
+        "hf_proj_type": "mlp",
+        "hf_pooler_type": "cls_last_hidden_state_pooler",
+        "context_length": 256,
+    }
+    _open_clip(folder, {"embed_dim": 512, "vision_cfg": vision_config, "text_cfg": text_config})
+
+
+def plip(folder):
+    from transformers import CLIPConfig, CLIPModel, CLIPTokenizer
+
+    letters = [letter + end for end in ("", "</w>") for letter in "abcdefghijklmnopqrstuvwxyz"]
+    vocabulary = {
+        token: index for index, token in enumerate([*letters, "<|startoftext|>", "<|endoftext|>"])
+    }
+    CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
+    ids = {"vocab_size": 54, "bos_token_id": 52, "eos_token_id": 53}
+    network = CLIPModel(CLIPConfig(text_config=ids))
+    network.config.save_pretrained(folder)
+    torch.save(network.state_dict(), folder / "pytorch_model.bin")
+    preprocess = {"size": 224, "crop_size": 224, "image_mean": CLIP_MEAN, "image_std": CLIP_STD}
+    (folder / "preprocessor_config.json").write_text(json.dumps(preprocess))
+
+
+def copy_of(hub_id, folder):
+    return shutil.copytree(fetch_model(hub_id), folder)

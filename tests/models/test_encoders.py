@@ -1,0 +1,111 @@
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import load_file, save_file
+
+from tests.models import folders
+from tests.slides.synthetic import PINK, PURPLE, texture
+from tools.errors import ModelError, UsageError
+from tools.models.encoder import load_encoder
+from tools.models.hub import fetch_model
+from tools.models.presets import find_preset
+
+TILES = np.stack([texture(224, 224, PINK), texture(224, 224, PURPLE, seed=1)])
+TEXTS = ["clear cells", "keratin pearls"]
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("tools.models.encoder.cache_folder", lambda: tmp_path / "cache")
+
+
+def test_siglip_agrees_with_its_own_processor(siglip):
+    from transformers import AutoProcessor
+
+    processor = AutoProcessor.from_pretrained(fetch_model(siglip.info.source))
+    pictures = list(map(Image.fromarray, TILES))
+    inputs = processor(text=TEXTS, images=pictures, padding="max_length", return_tensors="pt")
+    with torch.inference_mode():
+        expected = siglip._backbone.network(**inputs)
+    assert siglip.encode_images(TILES) == pytest.approx(expected.image_embeds.numpy(), abs=1e-4)
+    assert siglip.encode_texts(TEXTS) == pytest.approx(expected.text_embeds.numpy(), abs=1e-4)
+
+
+def test_texts_are_cached_on_disk(siglip, monkeypatch):
+    first = siglip.encode_texts(TEXTS)
+    monkeypatch.setattr(siglip._backbone.network, "get_text_features", None)
+    assert np.array_equal(siglip.encode_texts(TEXTS[::-1]), first[::-1])
+
+
+@pytest.mark.parametrize(("name", "width"), [("dinov2-small", 384), ("resnet18.a1_in1k", 512)])
+def test_an_encoder_with_no_text_tower_says_so(name, width):
+    encoder = load_encoder(name)
+    assert encoder.encode_images(TILES[:, :100, :100]).shape == (2, width)
+    with pytest.raises(ModelError, match="cannot read text"):
+        encoder.encode_texts(TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("preset", "width", "token_limit"),
+    [("keep", 768, 256), ("quiltnet", 512, 77), ("plip", 512, 77), ("biomedclip", 512, 256)],
+)
+def test_each_presets_loader_on_random_weights(tmp_path, preset, width, token_limit):
+    folder = tmp_path / preset
+    folder.mkdir()
+    getattr(folders, preset)(folder)
+    encoder = load_encoder(f"{preset}={folder}")
+    images, texts = encoder.encode_images(TILES), encoder.encode_texts([*TEXTS, "cells " * 400])
+    shutil.rmtree(folder)
+    assert (images.shape, texts.shape) == ((2, width), (3, width))
+    assert np.linalg.norm([*images, *texts], axis=1) == pytest.approx(1, abs=1e-5)
+    assert not np.allclose(*images) and not np.allclose(*texts[:2])
+    assert (encoder.info.name, encoder.info.token_limit) == (preset, token_limit)
+    assert encoder.count_tokens("cells") < token_limit < encoder.count_tokens("cells " * 400)
+
+
+def test_the_weights_decide_the_space_and_a_bare_folder_earns_no_name(tmp_path, resnet18):
+    folder = folders.copy_of(resnet18.info.source, tmp_path / "keep")
+    copy = load_encoder(str(folder))
+    assert copy.info.space == resnet18.info.space
+    assert (copy.info.name, copy.info.knows_histology) == (str(folder), False)
+    weights = load_file(folder / "model.safetensors")
+    save_file(weights | {"conv1.weight": -weights["conv1.weight"]}, folder / "changed")
+    (folder / "changed").replace(folder / "model.safetensors")
+    assert load_encoder(copy.info.spec).info.space != resnet18.info.space
+
+
+def test_missing_weights_are_never_filled_at_random(tmp_path):
+    folder = folders.copy_of("facebook/dinov2-small", tmp_path / "model")
+    weights = load_file(folder / "model.safetensors")
+    del weights["layernorm.weight"]
+    save_file(weights, folder / "changed")
+    (folder / "changed").replace(folder / "model.safetensors")
+    with pytest.raises(ModelError, match="lacks weights"):
+        load_encoder(str(folder))
+
+
+def test_no_network_is_told_from_no_access(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(ModelError, match="cannot be reached"):
+        fetch_model("example/not-cached")
+
+
+def test_conch_names_its_package(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "conch", None)
+    (tmp_path / "pytorch_model.bin").touch()
+    with pytest.raises(ModelError, match="pip install"):
+        load_encoder(f"conch={tmp_path}")
+
+
+def test_names():
+    assert find_preset("hf-hub:wisdomik/QuiltNet-B-32") == find_preset("QuiltNet")
+    with pytest.raises(ModelError, match="no folder"):
+        load_encoder("keep=timm/resnet18.a1_in1k")
+    with pytest.raises(ModelError, match="no encoder"):
+        load_encoder("kepe")
+    with pytest.raises(UsageError, match="--device"):
+        load_encoder("resnet18", "abacus")

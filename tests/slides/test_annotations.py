@@ -1,0 +1,112 @@
+import json
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tools.errors import InputError
+from tools.reports.qupath import Marked, write_geojson
+from tools.slides import annotations
+from tools.slides.annotations import read_annotations
+from tools.slides.geometry import Box
+
+SQUARE = [[0, 0], [100, 0], [100, 100], [0, 100], [0, 0]]
+HOLE = [[10, 10], [60, 10], [60, 60], [10, 60], [10, 10]]
+HOLED = {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [SQUARE, HOLE]}}
+POINT = {"type": "Feature", "geometry": {"type": "Point", "coordinates": [500, 500]}}
+
+
+def points(tag, ring):
+    return "".join(f'<{tag} X="{x}" Y="{y}"/>' for x, y in ring)
+
+
+def imagescope(*regions):
+    body = "".join(
+        f"<Region {attributes}><Vertices>{points('Vertex', ring)}</Vertices></Region>"
+        for attributes, ring in regions
+    )
+    return f"<Annotations><Annotation><Regions>{body}</Regions></Annotation></Annotations>"
+
+
+def asap(ring):
+    return (
+        '<ASAP_Annotations><Annotations><Annotation Type="Polygon"><Coordinates>'
+        f"{points('Coordinate', ring)}</Coordinates></Annotation></Annotations></ASAP_Annotations>"
+    )
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("annotations") / "region"
+
+    def read_text(text):
+        path.write_text(text)
+        return read_annotations(path)
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    ("text", "area"),
+    [
+        (json.dumps(HOLED), 7500),
+        (json.dumps([HOLED, POINT]), 7500),
+        (json.dumps({"type": "FeatureCollection", "features": [HOLED, HOLED]}), 7500),
+        (json.dumps({"type": "MultiPolygon", "coordinates": [[SQUARE]]}), 10000),
+        (asap(SQUARE), 10000),
+        (asap([("0,0", 0), ("100,5", 0), ("100,5", 100), (0, 100)]), 10050),
+        (asap([[0, 0], [100, 100], [100, 0], [0, 100]]), 5000),
+        (imagescope(('Type="0"', SQUARE), ('Type="0" NegativeROA="1"', HOLE)), 7500),
+        (imagescope(('Type="2"', [[0, 0], [100, 100]]), ('Type="4"', SQUARE)), 7854),
+    ],
+)
+def test_each_tools_shapes(read, text, area):
+    assert read(text).area.area == pytest.approx(area, rel=0.002)
+
+
+@given(box=st.builds(Box, *[st.integers(1, 10**5)] * 4), corner=st.integers(0, 10**4))
+def test_qupath_export_and_import_agree_on_the_scanned_corner(tmp_path_factory, box, corner):
+    path, bounds = tmp_path_factory.getbasetemp() / "a.geojson", Box(corner, 2 * corner, 9, 9)
+    write_geojson(path, [Marked(box, "view", "path", (0, 0, 0))], bounds)
+    found = read_annotations(path)
+    assert found.area.bounds[:2] == (box.x - corner, box.y - 2 * corner)
+    assert found.on_slide(bounds).bounds == (box.x, box.y, box.right, box.bottom)
+
+
+def test_xml_is_already_absolute(read):
+    assert read(asap(SQUARE)).on_slide(Box(50, 50, 9, 9)).bounds == (0, 0, 100, 100)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (json.dumps(POINT), "no area"),
+        ("<html/>", "not QuPath"),
+        ("[" * 10**5, "not QuPath"),
+        (asap([[0, 0], ["nan", 5], [9, 9]]), "not QuPath"),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "entities"),
+    ],
+    ids=range(5),
+)
+def test_bad_files_are_refused(read, text, words):
+    with pytest.raises(InputError, match=words):
+        read(text)
+
+
+def test_too_many_vertices_are_refused(read, monkeypatch):
+    monkeypatch.setattr(annotations, "MAX_VERTICES", 4)
+    with pytest.raises(InputError, match="vertices"):
+        read(json.dumps(HOLED))
+
+
+@given(st.recursive(st.none() | st.floats() | st.integers() | st.text(max_size=2), st.lists))
+def test_any_coordinates_give_an_area_or_a_clear_error(read, coordinates):
+    with suppress(InputError):
+        assert read(json.dumps({"type": "Polygon", "coordinates": coordinates})).area.area > 0
+
+
+def test_real_files(shared_data):
+    folders = ("qupath", "asap", "imagescope")
+    paths = [path for name in folders for path in (shared_data / "formats" / name).iterdir()]
+    assert [read_annotations(path).area.area > 1e6 for path in paths] == [True] * 4
