@@ -1,0 +1,1 @@
+"""Training and judging models: the loop, metrics, calibration, conformal sets and novelty."""
