@@ -1,0 +1,1 @@
+"""The GMAT classifier: zero-shot from descriptions, or trained on slide labels."""

@@ -1,0 +1,82 @@
+"""Any number of slides through the graph, in a worker process."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from knowledge.tasks import Scales, Task, load_task
+from tools.cohorts.inputs import SlideInput, SlidePaths, find_slides
+from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Job, Report, run_slides
+from tools.errors import SlideError
+
+
+@dataclass(frozen=True)
+class Embedded:
+    slide_id: str
+    files: tuple[Path, ...] = ()
+    """From coarse to fine."""
+    tiles: int = 0
+    reused: bool = False
+    error: str | None = None
+
+
+def embed(
+    slides: SlidePaths,
+    out: str | Path,
+    *,
+    task: str | Path | Task | None = None,
+    encoder: str | None = None,
+    mpp: float | None = None,
+    device: str | None = None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    on_result: Callable[[Embedded], None] = lambda embedded: None,
+) -> list[Embedded]:
+    """Write each slide's features under `out`, at the task's scales or else at 5× and 10×."""
+    scales = load_task(task).scales if task else Scales()
+    sources = find_slides(slides, mpp)
+    return embed_sources(sources, Path(out), scales, encoder, device, timeout_s, on_result)
+
+
+def embed_sources(
+    sources: Sequence[SlideInput],
+    out: Path,
+    scales: Scales,
+    encoder: str | None,
+    device: str | None,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    on_result: Callable[[Embedded], None] = lambda embedded: None,
+) -> list[Embedded]:
+    results = []
+    start = partial(_start, out, scales.classifier_mpp, encoder, device)
+    for outcome in run_slides(sources, start, timeout_s):
+        results.append(outcome.value or Embedded(outcome.slide.id, error=outcome.error))
+        on_result(results[-1])
+    return results
+
+
+def _start(
+    out: Path, scales_mpp: tuple[float, ...], encoder: str | None, device: str | None
+) -> Job[Embedded]:
+    from graphs.embed.context import EmbedContext
+    from graphs.embed.graph import graph, input_of
+    from tools.cohorts.features import open_features
+    from tools.traces.recording import record_trace
+
+    context = EmbedContext(out, scales_mpp, encoder, device)
+    _ = context.encoder
+
+    def job(source: SlideInput, report: Report) -> Embedded:
+        context.report = report
+        try:
+            with record_trace(out / "traces" / f"{source.id}.jsonl") as config:
+                state = graph.invoke(input_of(source), config, context=context)
+        finally:
+            context.close()
+        if state["refusal"]:
+            raise SlideError(state["refusal"])
+        files = tuple(map(Path, state["files"]))
+        tiles = sum(open_features(path).shape[0] for path in files)
+        return Embedded(source.id, files, tiles, state["reused"])
+
+    return job

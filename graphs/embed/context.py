@@ -1,0 +1,49 @@
+"""What the nodes share: settings, the encoder, and the slide that is open."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tools.cohorts.inputs import SlideInput
+from tools.cohorts.runner import Report
+from tools.slides.slide import Slide, open_slide
+from tools.slides.tissue import Tissue, find_tissue
+
+if TYPE_CHECKING:
+    from tools.models.encoder import Encoder
+
+
+@dataclass
+class EmbedContext:
+    folder: Path
+    scales_mpp: tuple[float, ...] = (2.0, 1.0)
+    encoder_name: str | None = None
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        self.report: Report = lambda text: None
+        self._open: tuple[SlideInput, Slide, Tissue] | None = None
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        from tools.models.encoder import load_encoder
+
+        return load_encoder(self.encoder_name, self.device)
+
+    def opened(self, source: SlideInput) -> tuple[Slide, Tissue]:
+        if self._open is None or self._open[0] != source:
+            self.close()
+            slide = open_slide(source.path, source.mpp)
+            try:
+                self.report("finding tissue")
+                self._open = source, slide, find_tissue(slide)
+            except BaseException:
+                slide.close()
+                raise
+        return self._open[1:]
+
+    def close(self) -> None:
+        if self._open:
+            self._open[1].close()
+        self._open = None

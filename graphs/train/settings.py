@@ -1,0 +1,67 @@
+"""What to train on, and how. Each field is an option of the command."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cyclopts import Parameter
+
+from agents.classifier.recipes import Design
+from tools.cohorts.label_options import LabelOptions
+from tools.errors import UsageError
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class DataSettings:
+    task: str
+    """A shipped task (melanoma, rcc, lung) or a TOML file."""
+    labels: Path
+    """A CSV, TSV or Excel sheet of slides, labels and patients."""
+    slides: Path | None = None
+    """A folder or table of slides, which are embedded first."""
+    features: tuple[Path, ...] = ()
+    """A folder of features; repeat it for a folder per scale. With --slides, where to keep them."""
+    encoder: str | None = None
+    """The encoder for --slides (keep by default); or conch, for CONCH features from other tools."""
+    mpp: float | None = None
+    """µm per pixel, for slides that record none or a wrong one."""
+    device: str | None = None
+    """cpu, cuda or mps; the best present by default."""
+    sheet: LabelOptions = field(default=LabelOptions())
+
+    def __post_init__(self) -> None:
+        if not self.slides and not self.features:
+            raise UsageError(
+                "Give the slides with --slides DIR, or their features with --features."
+            )
+        if self.slides and len(self.feature_folders) > 1:
+            raise UsageError("With --slides, give one --features folder to keep their features in.")
+
+    @property
+    def feature_folders(self) -> list[Path]:
+        """`features`, which Python callers may also give as one path."""
+        given: object = self.features
+        return [Path(given)] if isinstance(given, str | Path) else list(map(Path, self.features))
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    out: Path
+    """The model's folder."""
+    descriptions: Path | None = None
+    """Class descriptions from graphs.gmatg; the task's own by default."""
+    splits: Path | None = None
+    """A split in CLAM's form, with the columns train, val and test."""
+    classifier: Design = "default"
+    """default, or paper for GMAT as its section 2.2 has it."""
+    seed: int = 0
+    """Fixes the folds, the first weights and the batches."""
+    dry_run: bool = False
+    """Check the labels, the files and the split, and write nothing."""
+    overwrite: bool = False
+    """Replace another model in --out."""
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise UsageError("--seed must be 0 or more.")

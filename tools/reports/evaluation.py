@@ -1,0 +1,36 @@
+"""One page of figures and plots: a model card, a score or a cross-validation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tools.learning.metrics import Estimate, figure_title
+from tools.reports.pages import write_page
+
+if TYPE_CHECKING:
+    from tools.reports.plots import Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    paragraphs: Sequence[str] = ()
+    table: Sequence[Sequence[str]] = ()
+    """The first row is the header."""
+    plots: Sequence["Plot"] = ()
+
+
+def figures_table(columns: Mapping[str, Mapping[str, Estimate]]) -> list[list[str]]:
+    """A row for each figure, and a column for each set of predictions."""
+    names = dict.fromkeys(name for figures in columns.values() for name in figures)
+    return [
+        ["Figure (95% interval)", *columns],
+        *([figure_title(n), *(str(each.get(n, "")) for each in columns.values())] for n in names),
+    ]
+
+
+def write_evaluation(
+    path: Path, title: str, warnings: Sequence[str], sections: Sequence[Section]
+) -> None:
+    write_page(path, "evaluation.html", title=title, warnings=warnings, sections=sections)
