@@ -1,21 +1,24 @@
 """Class descriptions: the paper's JSON, and the file of sources beside it."""
 
 import json
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
+from knowledge.aspects import MICROSCOPIC, Aspect, Power, find_aspect, power_of
+from knowledge.names import Roster
+from knowledge.prompt_files import read_conch, read_vila_mil
+from knowledge.sentences import tidy
 from knowledge.starter import note_citation
-from knowledge.tasks import SHIPPED, Lookalike, Task, TaskClass, Text, load_task, shipped_tasks
+from knowledge.tasks import SHIPPED, Lookalike, Task, TaskClass, load_task, shipped_tasks
 from tools.errors import InputError, first_problem
-from tools.files import check_format, read_text
+from tools.files import check_format, read_text, write_json
 
 FORMAT = 1
+MAX_BYTES = 10_000_000
 
-Aspect = Literal["general", "architecture", "cytology", "spatial", "molecular", "clinical"]
-ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
-Power = Literal["low", "high", "any"]
+_Lists = dict[str, list[str] | str]
 
 
 class Sentence(BaseModel):
@@ -27,6 +30,9 @@ class Sentence(BaseModel):
     text: str
     aspect: Aspect = "general"
     source: str
+    """The book's title, or else the name of a file."""
+    file: str | None = None
+    """The book's name in the library."""
     page: str | None = None
     """The page number as printed."""
     section: str | None = None
@@ -50,9 +56,10 @@ def load_descriptions(task: Task, path: Path | None = None) -> dict[str, list[Se
     if path is None:
         return {entry.id: _default_sentences(task, entry) for entry in task.classes}
     found: dict[str, list[Sentence]] = {entry.id: [] for entry in task.classes}
-    for sentence in read_sentences(path):
-        if entry := task.find_class(sentence.class_id):
-            found[entry.id].append(sentence.model_copy(update={"class_id": entry.id}))
+    roster = Roster.of_task(task)
+    for sentence in read_sentences(path, roster):
+        if class_id := roster.find(sentence.class_id):
+            found[class_id].append(sentence.model_copy(update={"class_id": class_id}))
     if missing := [class_id for class_id, sentences in found.items() if not sentences]:
         raise InputError(
             f"{path} has no sentences for {', '.join(missing)}; add them, or choose the --task "
@@ -84,29 +91,85 @@ def sources_path(path: Path) -> Path:
     return path.with_suffix(".sources.json")
 
 
-def read_sentences(path: Path) -> list[Sentence]:
+def write_descriptions(
+    path: Path, sentences: Sequence[Sentence], provenance: Mapping[str, object]
+) -> None:
+    """Write the paper's JSON and, first, its sources."""
+    lists: dict[str, list[str]] = {}
+    for sentence in sentences:
+        lists.setdefault(sentence.class_id, []).append(sentence.text)
+    cited = [sentence.model_dump() for sentence in sentences]
+    write_json(sources_path(path), {"format": FORMAT, **provenance, "sentences": cited})
+    write_json(path, lists)
+
+
+def read_sentences(path: Path, roster: Roster) -> list[Sentence]:
     """A file's sentences under its own class labels. Those with no source cite the file."""
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB; give a list of descriptions.")
+    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+        return [
+            Sentence(class_id=label, text=text, source=path.name, power=power)
+            for label, text, power in read_vila_mil(path, roster)
+        ]
+    fields = _read_json(path)
+    if isinstance(fields, dict) and {"format", "sentences"} <= fields.keys():
+        return _read_sources(path)
     try:
-        lists = TypeAdapter(dict[str, list[Text]]).validate_json(read_text(path))
+        lists = read_conch(fields) or TypeAdapter(_Lists).validate_python(fields)
     except ValidationError as error:
         raise InputError(
             f"{path} is not a list of descriptions ({first_problem(error)}); write it as "
-            f'{{"CLASS": ["sentence", ...]}}.'
+            '{"CLASS": ["sentence", ...]}.'
         ) from None
-    cited = {(each.class_id, each.text): each for each in _read_sources(sources_path(path))}
+    beside = sources_path(path)
+    cited = {(s.class_id, s.text): s for s in _read_sources(beside)} if beside.exists() else {}
     return [
-        cited.get((label, text)) or Sentence(class_id=label, text=text, source=path.name)
+        cited.get((label, text)) or _uncited(label, text, path)
         for label, texts in lists.items()
-        for text in texts
+        for text in _distinct([texts] if isinstance(texts, str) else texts)
     ]
 
 
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(tidy, texts))))
+
+
+def _uncited(label: str, text: str, path: Path) -> Sentence:
+    """A user's own sentence is matched to images unless it is plainly molecular or clinical."""
+    aspect = find_aspect(text) or "general"
+    return Sentence(
+        class_id=label,
+        text=text,
+        aspect=aspect,
+        source=path.name,
+        visible=aspect in ("general", *MICROSCOPIC),
+        power=power_of(aspect),
+    )
+
+
+def _read_json(path: Path) -> object:
+    def refuse_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+        if len(fields := dict(pairs)) < len(pairs):
+            raise InputError(f"{path} has a key twice; merge the two lists.")
+        return fields
+
+    try:
+        return json.loads(read_text(path), object_pairs_hook=refuse_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}); correct it.") from None
+
+
 def _read_sources(path: Path) -> list[Sentence]:
-    if not path.exists():
-        return []
-    fields = json.loads(read_text(path))
+    fields = _read_json(path)
+    fields = fields if isinstance(fields, dict) else {}
     check_format(path, fields.get("format"), FORMAT)
-    return TypeAdapter(list[Sentence]).validate_python(fields["sentences"])
+    try:
+        return TypeAdapter(list[Sentence]).validate_python(fields.get("sentences"))
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is not a sources file ({first_problem(error)}); correct or remove it."
+        ) from None
 
 
 def _default_sentences(task: Task, entry: TaskClass) -> list[Sentence]:
@@ -116,7 +179,7 @@ def _default_sentences(task: Task, entry: TaskClass) -> list[Sentence]:
         if same and same.name == entry.name and shipped.organ == task.organ:
             return [
                 sentence.model_copy(update={"class_id": entry.id})
-                for sentence in read_sentences(SHIPPED / f"{name}.json")
+                for sentence in _read_sources(sources_path(SHIPPED / f"{name}.json"))
                 if sentence.class_id == same.id
             ]
     return [

@@ -32,6 +32,9 @@ class TaskClass(_Strict):
     name: Text
     synonyms: tuple[Text, ...] = ()
 
+    def is_called(self, label: str) -> bool:
+        return _plain(label) in map(_plain, (self.id, self.name, *self.synonyms))
+
 
 class Lookalike(_Strict):
     """Normal tissue or a mimic: something on the slide that is none of the classes."""
@@ -95,10 +98,7 @@ class Task(_Strict):
 
     def find_class(self, label: str) -> TaskClass | None:
         """The class with this id, name or synonym, in any case."""
-        for entry in self.classes:
-            if _plain(label) in map(_plain, (entry.id, entry.name, *entry.synonyms)):
-                return entry
-        return None
+        return next((entry for entry in self.classes if entry.is_called(label)), None)
 
 
 def shipped_tasks() -> list[str]:
@@ -123,6 +123,14 @@ def load_task(task: str | Path | Task) -> Task:
         raise InputError(f"{path} is not valid TOML ({error}); correct it.") from None
     except ValidationError as error:
         raise InputError(f"{path} is not a task ({first_problem(error)}); correct it.") from None
+
+
+def find_shipped_class(label: str) -> tuple[Task, TaskClass] | None:
+    """The shipped class with this id, name or synonym, and its task."""
+    for task in map(load_task, shipped_tasks()):
+        if entry := task.find_class(label):
+            return task, entry
+    return None
 
 
 def _plain(name: str) -> str:

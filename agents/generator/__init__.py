@@ -1,0 +1,1 @@
+"""GMATG's generate agent."""

@@ -1,0 +1,1 @@
+"""What GMATG's four agents share: state, context, the search tool and taking turns."""

@@ -1,0 +1,143 @@
+"""Judge sentences that come with no quotes, by looking for their support in the books."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from agents.gmatg.context import Context
+from agents.verifier.support import (
+    CONTRADICTED,
+    ENTAILED,
+    as_pair,
+    is_verbatim,
+    named_rival,
+    new_figures,
+)
+from knowledge.aspects import ASPECTS, terms
+from knowledge.evidence import Evidence
+from knowledge.sentences import content_words, split_sentences
+from knowledge.statements import Statement
+from knowledge.wording import plain
+
+_CANDIDATES = 3
+_FEATURE_LIST = re.compile(r"\b(?:characteristics|features) of (.+,.+)", re.IGNORECASE)
+
+Verdict = Literal[
+    "supported", "partly supported", "unsupported", "contradicted", "wrong class", "name only"
+]
+
+
+@dataclass(frozen=True)
+class Finding:
+    class_id: str
+    text: str
+    verdict: Verdict
+    detail: str
+
+    @property
+    def is_error(self) -> bool:
+        return self.verdict in ("contradicted", "wrong class")
+
+
+@dataclass(frozen=True)
+class _Claim:
+    words: str
+    sentence: str
+
+
+def audit_sentence(
+    text: str, class_id: str, evidence: Evidence, others: Sequence[Evidence], context: Context
+) -> Finding:
+    """`others` hold the classes of other tasks, from which a sentence may have been copied."""
+
+    def finding(verdict: Verdict, detail: str) -> Finding:
+        return Finding(class_id, text, verdict, detail)
+
+    roster = evidence.roster
+    for statement in evidence.about(class_id):
+        if is_verbatim(plain(text), statement, class_id):
+            return finding("supported", _cite(statement))
+    if rival := named_rival(text, class_id, roster):
+        return finding("wrong class", f"it names {rival}")
+    bare = roster.without_names(text, only=class_id)
+    if bare != text and not terms(bare, *ASPECTS) and len(content_words(bare)) <= 4:
+        return finding("name only", "it makes no claim")
+
+    claims = _claims(bare)
+    own = {claim: _look_up(claim, class_id, evidence, context) for claim in claims}
+    supported = {claim: found for claim, (found, _) in own.items() if found}
+    if len(supported) == len(claims):
+        return finding("supported", _cite(*supported.values()))
+    for claim, (found, against) in own.items():
+        if against and not found:
+            return finding(
+                "contradicted", f'"{claim.words}" against "{against.quote}" ({_cite(against)})'
+            )
+
+    name, theirs = _best_rival(claims, class_id, [evidence, *others], context)
+    only_theirs = {claim: found for claim, found in theirs.items() if claim not in supported}
+    if len(theirs) > len(supported) and len(only_theirs) >= min(2, len(claims)):
+        listed = "; ".join(claim.words for claim in only_theirs) if len(claims) > 1 else "this"
+        where = _cite(*only_theirs.values())
+        return finding(
+            "wrong class", f"the books give {listed} to {name}, not to this class ({where})"
+        )
+    lacking = "; ".join(claim.words for claim in claims if claim not in supported)
+    if supported:
+        return finding("partly supported", f"no passage supports: {lacking}")
+    return finding("unsupported", "no passage supports it")
+
+
+def _claims(text: str) -> list[_Claim]:
+    """A list of features is judged one by one, since no one passage holds them all."""
+    if listed := _FEATURE_LIST.search(text):
+        features = [part.strip(" .") for part in re.split(r",\s*(?:and )?", listed[1])]
+        return [_Claim(each, f"The tumor shows {each}.") for each in features if each]
+    return [_Claim(sentence, sentence) for sentence in split_sentences(text)]
+
+
+def _best_rival(
+    claims: Sequence[_Claim], class_id: str, shelves: Sequence[Evidence], context: Context
+) -> tuple[str, dict[_Claim, Statement]]:
+    best: tuple[str, dict[_Claim, Statement]] = ("", {})
+    for evidence in shelves:
+        for entry in evidence.roster.classes.values():
+            if evidence is not shelves[0] or entry.id != class_id:
+                looked = {c: _look_up(c, entry.id, evidence, context)[0] for c in claims}
+                found = {claim: statement for claim, statement in looked.items() if statement}
+                if len(found) > len(best[1]):
+                    best = entry.name, found
+    return best
+
+
+def _look_up(
+    claim: _Claim, class_id: str, evidence: Evidence, context: Context
+) -> tuple[Statement | None, Statement | None]:
+    """A statement on the class that entails the claim, and one that contradicts it."""
+    roster, words = evidence.roster, content_words(claim.words)
+    found = (s for p in evidence.search(class_id, claim.words, 5) for s in evidence.statements(p))
+    overlaps = {
+        statement: len(words & content_words(statement.text)) / max(len(words), 1)
+        for statement in (*evidence.about(class_id), *found)
+        if class_id in statement.subjects
+    }
+    close = sorted((s for s in overlaps if overlaps[s] >= 1 / 3), key=lambda s: -overlaps[s])
+    close = close[:_CANDIDATES]
+    pairs = [as_pair(claim.sentence, [statement], class_id, roster) for statement in close]
+    judged = list(zip(close, context.nli.infer(pairs), strict=True)) if close else []
+    support = (
+        statement
+        for statement, inference in judged
+        if inference.entailment >= ENTAILED and not new_figures(claim.words, [statement], roster)
+    )
+    # An NLI model calls most unrelated pairs contradictions, so only near twins count.
+    against = (s for s, i in judged if i.contradiction >= CONTRADICTED and overlaps[s] >= 0.7)
+    return next(support, None), next(against, None)
+
+
+def _cite(*statements: Statement) -> str:
+    passages = [statement.passage for statement in statements]
+    return "; ".join(
+        dict.fromkeys(p.title + (f", p. {p.page}" if p.page else "") for p in passages)
+    )

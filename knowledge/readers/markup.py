@@ -1,0 +1,147 @@
+"""HTML, and Markdown by way of HTML."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import lxml.etree
+import lxml.html
+import yaml
+from lxml.html import HtmlElement
+from markdown_it import MarkdownIt
+
+from knowledge.readers.book import MINOR_HEADING, Book
+from knowledge.sentences import tidy
+from tools.errors import InputError
+from tools.files import read_text
+
+_NOT_CONTENT = (
+    "//script|//style|//nav|//footer|//form//select|//template|//noscript|//svg|//head|//*[@hidden]"
+    "|//*[contains(translate(@style,' ',''),'display:none')]|//*[@role='doc-bibliography']"
+    "|//*[contains(@class,'ref-list') or contains(@class,'references')]"
+    "|//*[contains(@class,'mw-editsection')]|//sup[.//a or contains(@class,'reference')]"
+)
+_INLINE = frozenset(
+    """a abbr b big br cite code del em font i img ins kbd mark q s small span strong sub sup time
+    u var wbr""".split()  # noqa: SIM905
+)
+_HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
+_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)\n---[ \t]*\n", re.DOTALL)
+_ATTRIBUTE_LIST = re.compile(r"\{:[^{}\n]{0,300}\}")
+# CommonMark leaves `**Name:**is` as asterisks, and converters write it all the time.
+_TIGHT_BOLD = re.compile(r"(\*\*[^*\n]{1,200}[:.)]\*\*)(?=\w)")
+_MAX_SPAN = 50
+_CAPTION_WORDS = 6
+
+
+def read_markdown(path: Path) -> Book:
+    text, title = read_text(path), None
+    if front := _FRONT_MATTER.match(text):
+        try:
+            fields = yaml.load(front[1], yaml.BaseLoader)
+        except (yaml.YAMLError, RecursionError):
+            fields = None
+        if isinstance(fields, dict):
+            text, title = text[front.end() :], fields.get("title")
+    text = _TIGHT_BOLD.sub(r"\1 ", _ATTRIBUTE_LIST.sub("", text))
+    book = _read(path, MarkdownIt("commonmark").enable("table").render(text))
+    book.title = title if isinstance(title, str) else book.title
+    return book
+
+
+def read_html(path: Path) -> Book:
+    return _read(path, read_text(path))
+
+
+def _read(path: Path, html: str) -> Book:
+    parser = lxml.html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    root = lxml.etree.fromstring(html.encode(), parser) if html.strip() else None
+    if root is None:
+        return Book()
+    if fatal := parser.error_log.filter_from_fatals():
+        raise InputError(f"{path} cannot be read whole ({fatal[0].message.strip()}); simplify it.")
+    top = root.findall(".//h1")
+    title = root.findtext("head/title") or (top[0].text_content() if len(top) == 1 else "")
+    book = Book(title=tidy(title) or None)
+    for element in root.xpath(_NOT_CONTENT):
+        if element is not root:
+            element.drop_tree()
+    for element in root.iter("br"):
+        element.tail = " " + (element.tail or "")
+    _walk(root, book)
+    return book
+
+
+def _walk(element: HtmlElement, book: Book) -> None:
+    if element.tag in _HEADINGS:
+        book.add_heading(int(element.tag[1]), element.text_content())
+    elif element.tag == "dt" or _is_bold_line(element):
+        book.add_heading(MINOR_HEADING, element.text_content())
+    elif element.tag in ("ul", "ol"):
+        book.add_list(list(_lines(element)))
+    elif element.tag == "table" and not any(True for _ in element.iter(*_HEADINGS)):
+        book.add_text(" ".join(each.text_content() for each in element.findall("caption")))
+        book.add_table(_grid(element))
+    else:
+        for part in _parts(element):
+            if isinstance(part, str):
+                book.add_text(part)
+            else:
+                _walk(part, book)
+
+
+def _parts(element: HtmlElement) -> Iterator[str | HtmlElement]:
+    """The element's runs of inline text, its pictures' captions, and its child blocks."""
+    run, captions = [element.text or ""], []
+    for child in element:
+        if child.tag in _INLINE and all(each.tag in _INLINE for each in child.iter()):
+            run.append(child.text_content())
+            captions += [image.get("alt", "") for image in child.iter("img")]
+        else:
+            yield "".join(run)
+            yield child
+            run = []
+        run.append(child.tail or "")
+    yield "".join(run)
+    # Wiki exports put layout options before the caption, as in `centre|Caption`.
+    yield from (text.split("|")[-1] for text in captions if len(text.split()) >= _CAPTION_WORDS)
+
+
+def _lines(element: HtmlElement) -> Iterator[str]:
+    for part in _parts(element):
+        if not isinstance(part, str):
+            yield from _lines(part)
+        elif text := tidy(part).removeprefix("|").strip():
+            yield text
+
+
+def _is_bold_line(element: HtmlElement) -> bool:
+    if element.tag != "p" or len(element) != 1 or element[0].tag not in ("b", "strong"):
+        return False
+    text = tidy(element.text_content())
+    return text == tidy(element[0].text_content()) and len(text.split()) <= 12 and text[-1:] != "."
+
+
+def _grid(table: HtmlElement) -> list[list[list[str]]]:
+    """Rows of cells, with each merged cell repeated wherever it reaches."""
+    rows = []
+    reaching: dict[int, tuple[int, list[str]]] = {}
+    for tr in table.xpath("tr|*/tr"):
+        row = {column: cell for column, (_, cell) in reaching.items()}
+        reaching = {column: (n - 1, cell) for column, (n, cell) in reaching.items() if n > 1}
+        column = 0
+        for td in tr.xpath("td|th"):
+            cell = list(_lines(td))
+            for _ in range(_span(td, "colspan")):
+                while column in row:
+                    column += 1
+                row[column] = cell
+                if _span(td, "rowspan") > 1:
+                    reaching[column] = (_span(td, "rowspan") - 1, cell)
+        rows.append([row.get(column, []) for column in range(max(row, default=-1) + 1)])
+    return rows
+
+
+def _span(cell: HtmlElement, name: str) -> int:
+    value = cell.get(name, "")[:4]
+    return min(max(int(value), 1), _MAX_SPAN) if value.isdecimal() else 1

@@ -1,0 +1,272 @@
+"""PDF: headings, paragraphs and tables, rebuilt from where the words stand on the page."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby, pairwise
+from pathlib import Path
+from statistics import median
+
+import pypdfium2 as pdfium
+import pypdfium2.raw as raw
+
+from knowledge.readers.book import BULLET, MINOR_HEADING, Book
+from knowledge.readers.hyphens import LineJoiner
+from knowledge.readers.pdf_layout import Line, Span, read_spans, reading_order
+from knowledge.readers.pdf_margins import printed_pages, split_margins
+from knowledge.sentences import sentence_starts, tidy
+from tools.errors import InputError
+
+MAX_PAGES = 20_000
+_SCAN_CHARS = 40
+"""A scan may carry a stamp or a page number as text."""
+_FINISHED = re.compile(r"[.?!:][\"”')\]]?(\[?[\d,–-]+\]?)?$")
+_ITEM = re.compile(r"[•●▪■◦\uf0b7–-]\s+")
+_CAPTION = re.compile(r"(fig(ure|\.)|table|box)\s*\d+(\.\d+)*\s*[.:]", re.IGNORECASE)
+_PLACEHOLDER_TITLE = re.compile(r"untitled|\(?anonymous|microsoft word|.*\.\w{3,4}$|\S*$", re.I)
+
+
+@dataclass
+class _Heading:
+    level: int
+    lines: list[str]
+    page: str
+
+
+@dataclass
+class _Paragraph:
+    size: float
+    lines: list[str]
+    pages: list[str]
+
+
+@dataclass
+class _Table:
+    rows: list[list[list[str]]]
+    page: str
+
+
+_Part = _Heading | _Paragraph | _Table
+
+
+def read_pdf(path: Path) -> Book:
+    pages, labels, scanned, title = _read_pages(path)
+    bodies, margins = split_margins(pages)
+    numbers = printed_pages(labels, margins)
+    columns = [
+        (column, number)
+        for spans, number in zip(bodies, numbers, strict=True)
+        for column in reading_order(spans)
+    ]
+    joiner = LineJoiner("\n".join(map(_text, column)) for column, _ in columns)
+    flow = _Flow([span for spans in bodies for span in spans])
+    for column, number in columns:
+        flow.add_column(column, number)
+
+    book = Book(page_count=len(pages), scanned_pages=[numbers[index] for index in scanned])
+    book.title = title
+    if _PLACEHOLDER_TITLE.match(title):
+        book.title = tidy(joiner.join(_cover_title(flow.parts, numbers))) or None
+    for part in flow.parts:
+        if isinstance(part, _Heading):
+            book.add_heading(part.level, joiner.join(part.lines))
+        elif isinstance(part, _Table):
+            book.add_table([[[joiner.join(c)] for c in row] for row in part.rows], part.page)
+        else:
+            _add_paragraph(book, joiner.pieces(part.lines), part.pages)
+    return book
+
+
+def _read_pages(path: Path) -> tuple[list[list[Span]], list[str], list[int], str]:
+    pages, labels, scanned = [], [], []
+    try:
+        with pdfium.PdfDocument(path) as document:
+            if len(document) > MAX_PAGES:
+                raise InputError(f"{path} has over {MAX_PAGES:,} pages; split it into volumes.")
+            for index, page in enumerate(document):
+                spans = read_spans(page)
+                if sum(len(span.text) for span in spans) < _SCAN_CHARS and _is_picture(page):
+                    scanned.append(index)
+                    spans = []
+                pages.append(spans)
+                labels.append(document.get_page_label(index))
+                page.close()
+            return pages, labels, scanned, tidy(document.get_metadata_value("Title"))
+    except pdfium.PdfiumError as error:
+        if error.err_code in (raw.FPDF_ERR_PASSWORD, raw.FPDF_ERR_SECURITY):
+            raise InputError(
+                f"{path} is locked by a password; save an unlocked copy (for example `qpdf "
+                "--password=... --decrypt in.pdf out.pdf`) and add that."
+            ) from None
+        raise InputError(f"{path} is damaged or is not a PDF; get a fresh copy.") from None
+
+
+def _is_picture(page: pdfium.PdfPage) -> bool:
+    return any(True for _ in page.get_objects(filter=[raw.FPDF_PAGEOBJ_IMAGE]))
+
+
+def _add_paragraph(book: Book, pieces: Sequence[str], pages: Sequence[str]) -> None:
+    """Each sentence stays whole, on the page where it starts."""
+    text = "".join(pieces)
+    ends = list(accumulate(map(len, pieces)))
+    sentences = pairwise([*sentence_starts(text), len(text)])
+    by_page = groupby(sentences, lambda s: pages[min(bisect_right(ends, s[0]), len(pages) - 1)])
+    for page, group in by_page:
+        spans = list(group)
+        book.add_text(text[spans[0][0] : spans[-1][1]], page, continues=spans[0][0] > 0)
+
+
+class _Flow:
+    """Sorts lines into parts, and carries a paragraph over columns, pages and figures."""
+
+    def __init__(self, spans: Sequence[Span]) -> None:
+        sizes: Counter[float] = Counter()
+        fonts: Counter[str | None] = Counter()
+        for span in spans:
+            sizes[span.size] += len(span.text)
+            fonts[span.font] += len(span.text) * (span.font is not None)
+        self._body_size = max(sizes, key=sizes.__getitem__, default=10.0)
+        self._body_font = max(fonts, key=fonts.__getitem__, default=None)
+        self._body: _Paragraph | None = None
+        self._open: _Paragraph | None = None
+        self.parts: list[_Part] = []
+
+    def add_column(self, lines: Sequence[Line], page: str) -> None:
+        steps = [b[0].y - a[0].y for a, b in pairwise(lines)]
+        step = min(median(steps), 2.5 * self._body_size) if steps else 0.0
+        right = max(line[-1].right for line in lines)
+        index = 0
+        while index < len(lines):
+            if length := _table_length(lines, index):
+                self.parts.append(_Table(_table_rows(lines[index : index + length]), page))
+                self._open = None
+                index += length
+                continue
+            line, above = lines[index], lines[index - 1] if index else None
+            below = lines[index + 1] if index + 1 < len(lines) else None
+            is_apart = above is None or line[0].y - above[0].y > 1.25 * max(step, line[0].size)
+            if (level := self._heading_level(line, below, is_apart, right)) is not None:
+                self._add_heading(level, _text(line), page, is_apart)
+            else:
+                self._add_line(line, above, page, is_apart, right)
+            index += 1
+
+    def _heading_level(
+        self, line: Line, below: Line | None, is_apart: bool, right: float
+    ) -> int | None:
+        text, span = _text(line), max(line, key=lambda span: len(span.text))
+        if len(text.split()) > 14 or not re.search(r"[^\W\d_]{3}", text) or _CAPTION.match(text):
+            return None
+        if span.size > 1.12 * self._body_size and not text.endswith((".", ",")):
+            return -round(span.size)
+        last = self.parts[-1] if self.parts else None
+        follows_end = not isinstance(last, _Paragraph) or _FINISHED.search(last.lines[-1])
+        is_emphasised = span.font not in (None, self._body_font) or text.isupper()
+        if (
+            is_emphasised
+            and (is_apart or follows_end)
+            and span.size >= 0.88 * self._body_size
+            and re.match(r"[\d. ]*[A-Z].*[^.,;-]$", text)
+            and line[-1].right < right - span.size
+            and not (below and _text(below)[:1].islower())
+        ):
+            # Capitals and a short section number outrank other headings of the same size.
+            number = re.match(r"[\d.]*", text)
+            depth = len(re.findall(r"\d+", number[0])) if number else 0
+            return depth or MINOR_HEADING - text.isupper()
+        return None
+
+    def _add_heading(self, level: int, text: str, page: str, is_apart: bool) -> None:
+        last = self.parts[-1] if self.parts else None
+        wraps = level < 0 and (not is_apart or text[0].islower())
+        if isinstance(last, _Heading) and last.level == level and wraps:
+            last.lines.append(text)
+        else:
+            self.parts.append(_Heading(level, [text], page))
+        self._body = self._open = None
+
+    def _add_line(
+        self, line: Line, above: Line | None, page: str, is_apart: bool, right: float
+    ) -> None:
+        text, size = _text(line), max(line, key=lambda span: len(span.text)).size
+        is_caption = _CAPTION.match(text) is not None
+        paragraph = None
+        if item := _ITEM.match(text):
+            text = BULLET + text[item.end() :]
+        elif is_caption:
+            pass
+        elif above and not is_apart and self._open and abs(self._open.size - size) < 1:
+            is_indented = line[0].left > above[0].left + size / 2
+            follows_short = above[-1].right < right - 4 * size
+            if not ((is_indented or follows_short) and _FINISHED.search(_text(above))):
+                paragraph = self._open
+        elif self._body and abs(self._body.size - size) < 0.6:
+            is_unfinished = not _FINISHED.search(self._body.lines[-1])
+            was_interrupted = above is None or self._open is not self._body
+            if is_unfinished and (was_interrupted or text[0].islower()):
+                paragraph = self._body
+        if paragraph is None:
+            paragraph = _Paragraph(size, [], [])
+            self.parts.append(paragraph)
+            if abs(size - self._body_size) < 0.6 and not is_caption:
+                self._body = paragraph
+        paragraph.lines.append(text)
+        paragraph.pages.append(page)
+        self._open = paragraph
+
+
+def _cover_title(parts: Sequence[_Part], pages: Sequence[str]) -> list[str]:
+    """The heading on the first page that outranks all others. The last page may be an advert."""
+    counted = set(pages[:-1] or pages)
+    headings = [part for part in parts if isinstance(part, _Heading) and part.page in counted]
+    level = min((heading.level for heading in headings), default=0)
+    top = [heading for heading in headings if heading.level == level]
+    return top[0].lines if len(top) == 1 and top[0].page == pages[0] else []
+
+
+def _text(line: Line) -> str:
+    return " ".join(span.text for span in line)
+
+
+def _table_length(lines: Sequence[Line], start: int) -> int:
+    """How many lines from `start` keep to the columns of the first; 0 unless two are rows."""
+    head = lines[start]
+    if len(head) < 2 or len(head[0].text) < 3:  # A bullet or a number is not a cell.
+        return 0
+    end, rows = start + 1, 1
+    while end < len(lines):
+        line = lines[end]
+        drop = (line[0].y - lines[end - 1][0].y) / line[0].size
+        is_prose = len(line) < 3 and any(_overlaps(span, head) > 1 for span in line)
+        if is_prose or drop > (4 if len(line) > 1 else 1.6):
+            break
+        rows += len(line) > 1
+        end += 1
+    wide_gaps = any(b.left - a.right > 1.5 * a.size for a, b in pairwise(head))
+    return end - start if rows > (1 if wide_gaps else 2) else 0
+
+
+def _overlaps(span: Span, head: Line) -> int:
+    return sum(span.left < cell.right and cell.left < span.right for cell in head)
+
+
+def _table_rows(lines: Sequence[Line]) -> list[list[list[str]]]:
+    """Rows of cells; a line with neither a new name nor a full set of values wraps from above."""
+    head = lines[0]
+    rows: list[list[list[str]]] = []
+    for line in lines:
+        cells: list[list[str]] = [[] for _ in head]
+        for span in line:
+            overlap = [min(span.right, c.right) - max(span.left, c.left) for c in head]
+            cells[overlap.index(max(overlap))].append(span.text)
+        is_full = all(cell and not cell[0][0].islower() for cell in cells[1:]) and len(head) > 3
+        is_named = cells[0] and not cells[0][0][0].islower() and len(line) > 1
+        if not rows or is_named:
+            rows.append(cells)
+        elif is_full:
+            rows.append([cells[0] or rows[-1][0], *cells[1:]])
+        else:
+            rows[-1] = [old + new for old, new in zip(rows[-1], cells, strict=True)]
+    return rows

@@ -1,0 +1,93 @@
+"""Sentence boundaries, and the forms in which text is compared."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import Stemmer
+
+CELL_BREAK = " | "
+"""Stands between a table cell's column name and its text."""
+
+_END = re.compile(
+    r"""[.?!]["”')]?(?:\[[\d,–\- ]+\])*\s+(?=["“(]?(?:[A-Z\d]|[a-z]{1,2}[A-Z\d]))"""
+    r"|(?:(?<=[a-z)])|(?<=[A-Z]{3}))\.(?=[A-Z][A-Za-z]{2})"  # Converters often lose the space.
+)
+_ABBREVIATION = re.compile(
+    r"(?:\b(?:e\.g|i\.e|et al|vs|cf|figs?|no|approx|dr|st|ca|syn)|^[\d.]+)$", re.IGNORECASE
+)
+_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\ufeff\x00"))
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_PUNCTUATION = str.maketrans("\u2018’“”\u2010\u2011–—\u2212", "''\"\"-----")
+_SPELLINGS = re.compile(
+    r"(?<=tumo)u|(?<=colo)u(?=r)|(?<=[hn])a(?=e[mv])|(?<=rrh)o(?=e)|\bo(?=edem)"
+)
+_NUMBER_FORMS = {
+    "nuclei": "nucleus",
+    "nuclear": "nucleus",
+    "nucleoli": "nucleolus",
+    "nevi": "nevus",
+    "mitoses": "mitosis",
+    "mitotic": "mitosis",
+    "papillae": "papilla",
+    "acini": "acinus",
+    "septa": "septum",
+    "alveoli": "alveolus",
+    "haloes": "halo",
+    "halos": "halo",
+}
+_FILLERS = "tumor cell lesion show characterized presence often usually typically"
+STOP_WORDS = frozenset(
+    """a about after all also although among an and any are as at be because been before being
+    between both but by can could do does during each either for from had has have however if in
+    including into is it its like may might more most much neither nor of on only onto or other
+    over per should so some such than that the their them then there these they this those through
+    to under unlike up upon versus very vs was were when where whereas whether which while who
+    whose will with within without would""".split()  # noqa: SIM905
+)
+
+
+def tidy(text: str) -> str:
+    """One line, with ligatures spelled out and invisible characters dropped."""
+    text = unicodedata.normalize("NFC", text.translate(_INVISIBLE).translate(_LIGATURES))
+    return " ".join(text.split())
+
+
+def comparable(text: str) -> str:
+    """The form in which a quote is looked for: case, spacing and typography aside."""
+    return tidy(text).translate(_PUNCTUATION).casefold()
+
+
+def sentence_starts(text: str) -> list[int]:
+    starts = [0]
+    for end in _END.finditer(text):
+        if not _ABBREVIATION.search(text[max(starts[-1], end.start() - 12) : end.start()]):
+            starts.append(end.end())
+    return starts
+
+
+def split_sentences(text: str) -> list[str]:
+    starts = sentence_starts(text)
+    parts = (text[a:b].strip() for a, b in zip(starts, [*starts[1:], len(text)], strict=True))
+    return [part for part in parts if part]
+
+
+def stems(text: str) -> list[str]:
+    """The words that carry meaning, with endings and British spellings levelled."""
+    return [stem(word) for word in re.findall(r"[^\W_]+", text.lower()) if word not in STOP_WORDS]
+
+
+def figures(text: str) -> list[str]:
+    """The numbers, genes and markers in a text."""
+    return re.findall(r"\b(?:[^\W\d]*\d[\w.]*\b|(?!WSI)[A-Z]{3,}\b)", text)
+
+
+def content_words(text: str) -> set[str]:
+    return set(stems(text)) - set(stems(_FILLERS))
+
+
+@lru_cache(maxsize=200_000)
+def stem(word: str) -> str:
+    word = _SPELLINGS.sub("", word)
+    # A stemmer object must not be shared between threads.
+    return str(Stemmer.Stemmer("english", 0).stemWord(_NUMBER_FORMS.get(word, word)))

@@ -1,0 +1,1 @@
+"""The one layer through which every agent talks to a chat model."""
