@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from agents.classifier.record import Card, ModelRecord, Part
+from tools.cohorts.feature_folders import describe_scales
 from tools.learning.bags import Examples
 from tools.learning.metrics import Predictions, Scorer
 from tools.provenance import versions
@@ -58,15 +59,12 @@ def write_card(folder: Path, record: ModelRecord, predictions: Mapping[Part, Pre
 
     task, card, split = record.task, record.card, record.split
     classes = [[i, name, str(card.slides_per_class[i])] for i, name in task.class_names.items()]
-    scales = ", ".join(
-        f"{mpp:g} µm per pixel" if mpp else "not stated" for mpp in record.scales_mpp
-    )
     has_text = bool(record.origin.encoder and record.origin.encoder.has_text)
     data = [
         f"{len(split.slides)} slides of {len(split.patients)} patients; {len(split.held_out)} of "
         f"those were held out from some network, and {len(split.test)} more slides were kept for "
         "testing. model.json lists them.",
-        f"Features: {record.origin}. Scales: {scales}.",
+        f"Features: {record.origin}, at {describe_scales(record.scales_mpp)}.",
         f"It scores tiles against {len(record.sentences)} sentences."
         if has_text
         else "The features have no text space, so no sentence shaped the model or explains a call.",

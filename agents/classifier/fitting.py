@@ -21,7 +21,7 @@ from tools.learning.loop import seeded, train_network
 from tools.learning.schedule import Epoch
 
 _FOLDS = 5
-_EARLY_STOPPING_TILES = 1024
+_EARLY_STOPPING_SLIDES, _EARLY_STOPPING_TILES = 1000, 1024
 
 
 @dataclass(frozen=True)
@@ -97,11 +97,18 @@ def fit_network(
         losses = _losses(network, recipe, inputs, labels[chosen], tile_weights)
         return (losses * visible[:, chosen]).sum() / visible[:, chosen].sum().clamp(min=1)
 
-    held_out = examples.subset(np.flatnonzero(hidden_from.any(axis=0)))
+    hidden_rows = np.flatnonzero(hidden_from.any(axis=0))
+    held_out = examples.subset(hidden_rows)
+    watched_rows = np.sort(
+        np.random.default_rng(0).permutation(hidden_rows)[:_EARLY_STOPPING_SLIDES]
+    )
+    watched = examples.subset(watched_rows)
 
     def held_out_loss() -> float:
-        logits = _held_out_logits(network, examples, hidden_from, _EARLY_STOPPING_TILES)
-        return cross_entropy(torch.tensor(logits), torch.tensor(held_out.labels)).item()
+        logits = _held_out_logits(
+            network, watched, hidden_from[:, watched_rows], _EARLY_STOPPING_TILES
+        )
+        return cross_entropy(torch.tensor(logits), torch.tensor(watched.labels)).item()
 
     curve = train_network(
         network,
@@ -146,7 +153,7 @@ def _surprise(logits: Tensor, labels: Tensor) -> Tensor:
 def _held_out_logits(
     network: Gmat, examples: Examples, hidden_from: Mask, tile_limit: int | None
 ) -> Floats:
-    totals = np.zeros((len(examples), examples.labels.max() + 1), np.float32)
+    totals = np.zeros((len(examples), network.classes), np.float32)
     for member, hidden in enumerate(hidden_from):
         bags = examples.subset(np.flatnonzero(hidden)).bags
         totals[hidden] += bag_logits(network, bags, slice(member, member + 1), tile_limit)

@@ -31,6 +31,7 @@ class Gmat(nn.Module):
         class_vectors: Tensor | None,
     ) -> None:
         super().__init__()
+        self.classes = classes
         self.branches = nn.ModuleList(
             PaperBranch(width, classes, class_vectors)
             if recipe.name == "paper"

@@ -1,6 +1,6 @@
 """The settings that a classifier is trained with, and which of them suit a task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from knowledge.tasks import Task
@@ -33,7 +33,7 @@ class Recipe:
     """0 draws slides equally often, and 1 draws sites equally often."""
 
 
-_SHORT = Schedule(epochs=20, learning_rate=6e-3, weight_decay=0.05, patience=8, anneal=True)
+_SHORT = Schedule(epochs=20, learning_rate=3e-3, weight_decay=0.05, patience=8, anneal=True)
 
 DIFFUSE = Recipe(
     "diffuse",
@@ -43,7 +43,7 @@ DIFFUSE = Recipe(
     min_batches_per_epoch=12,
     tiles_per_bag=12,
     tile_loss=0.3,
-    bag_noise=1.6,
+    bag_noise=1.3,
     site_shift=1.5,
     site_balance=0.5,
 )
@@ -51,7 +51,7 @@ DIFFUSE = Recipe(
 
 FOCAL = Recipe(
     "focal",
-    _SHORT,
+    replace(_SHORT, learning_rate=6e-3),
     members=5,
     hidden=32,
     bags_per_batch=8,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from knowledge.tasks import Scales, Task, load_task
+from knowledge.tasks import Task, load_task
 from tools.cohorts.inputs import SlideInput, SlidePaths, find_slides
 from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Job, Report, run_slides
 from tools.errors import SlideError
@@ -33,37 +33,35 @@ def embed(
     on_result: Callable[[Embedded], None] = lambda embedded: None,
 ) -> list[Embedded]:
     """Write each slide's features under `out`, at the task's scales or else at 5× and 10×."""
-    scales = load_task(task).scales if task else Scales()
+    task = load_task(task) if task else None
     sources = find_slides(slides, mpp)
-    return embed_sources(sources, Path(out), scales, encoder, device, timeout_s, on_result)
+    return embed_sources(sources, Path(out), task, encoder, device, timeout_s, on_result)
 
 
 def embed_sources(
     sources: Sequence[SlideInput],
     out: Path,
-    scales: Scales,
+    task: Task | None,
     encoder: str | None,
     device: str | None,
     timeout_s: float = DEFAULT_TIMEOUT_S,
     on_result: Callable[[Embedded], None] = lambda embedded: None,
 ) -> list[Embedded]:
     results = []
-    start = partial(_start, out, scales.classifier_mpp, encoder, device)
+    start = partial(_start, out, task, encoder, device)
     for outcome in run_slides(sources, start, timeout_s):
         results.append(outcome.value or Embedded(outcome.slide.id, error=outcome.error))
         on_result(results[-1])
     return results
 
 
-def _start(
-    out: Path, scales_mpp: tuple[float, ...], encoder: str | None, device: str | None
-) -> Job[Embedded]:
+def _start(out: Path, task: Task | None, encoder: str | None, device: str | None) -> Job[Embedded]:
     from graphs.embed.context import EmbedContext
     from graphs.embed.graph import graph, input_of
     from tools.cohorts.features import open_features
     from tools.traces.recording import record_trace
 
-    context = EmbedContext(out, scales_mpp, encoder, device)
+    context = EmbedContext(out, task, encoder, device)
     _ = context.encoder
 
     def job(source: SlideInput, report: Report) -> Embedded:

@@ -1,10 +1,13 @@
 """What the nodes share: settings, the encoder, and the slide that is open."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from knowledge.tasks import Scales, Task, load_task
+from tools.cohorts.embedding import Tiling
 from tools.cohorts.inputs import SlideInput
 from tools.cohorts.runner import Report
 from tools.slides.slide import Slide, open_slide
@@ -14,16 +17,28 @@ if TYPE_CHECKING:
     from tools.models.encoder import Encoder
 
 
+def tilings_for(task: Task | None, scales_mpp: Iterable[float] = ()) -> list[Tiling]:
+    """A benign call needs all tissue seen, so a task that can make one gets it at its finest."""
+    wanted = set(scales_mpp) or set((task.scales if task else Scales()).classifier_mpp)
+    has_benign = bool(task and task.benign)
+    return [Tiling(mpp, has_benign and mpp == min(wanted)) for mpp in sorted(wanted, reverse=True)]
+
+
 @dataclass
 class EmbedContext:
     folder: Path
-    scales_mpp: tuple[float, ...] = (2.0, 1.0)
+    task: str | Path | Task | None = None
     encoder_name: str | None = None
     device: str | None = None
 
     def __post_init__(self) -> None:
         self.report: Report = lambda text: None
         self._open: tuple[SlideInput, Slide, Tissue] | None = None
+
+    @cached_property
+    def tilings(self) -> list[Tiling]:
+        """From coarse to fine."""
+        return tilings_for(load_task(self.task) if self.task else None)
 
     @cached_property
     def encoder(self) -> "Encoder":

@@ -7,7 +7,7 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 
 from graphs.embed.context import EmbedContext
-from tools.cohorts.embedding import embed_scale, feature_path, is_finished
+from tools.cohorts.embedding import Tiling, embed_scale, is_finished
 from tools.cohorts.inputs import SlideInput, slide_id
 from tools.slides.stain import refusal
 
@@ -21,7 +21,7 @@ class EmbedInput(TypedDict):
 class EmbedState(EmbedInput, total=False):
     files: list[str]
     """From coarse to fine."""
-    pending_mpp: list[float]
+    pending: list[Tiling]
     reused: bool
     refusal: str | None
     """Why the slide has nothing to encode."""
@@ -38,11 +38,11 @@ def input_of(source: SlideInput) -> EmbedInput:
 
 def find_finished(state: EmbedState, runtime: Runtime[EmbedContext]) -> dict[str, object]:
     context, source = runtime.context, source_of(state)
-    scales = sorted(set(context.scales_mpp), reverse=True)
-    paths = {mpp: feature_path(Path(context.folder), source.id, mpp) for mpp in scales}
-    pending = [mpp for mpp in scales if not is_finished(paths[mpp], source, context.encoder.info)]
+    paths = {tiling: tiling.path(Path(context.folder), source.id) for tiling in context.tilings}
+    info = context.encoder.info
+    pending = [each for each, path in paths.items() if not is_finished(path, source, each, info)]
     files = [str(path) for path in paths.values()]
-    return {"files": files, "pending_mpp": pending, "reused": not pending, "refusal": None}
+    return {"files": files, "pending": pending, "reused": not pending, "refusal": None}
 
 
 def find_tissue(state: EmbedState, runtime: Runtime[EmbedContext]) -> dict[str, object]:
@@ -52,14 +52,14 @@ def find_tissue(state: EmbedState, runtime: Runtime[EmbedContext]) -> dict[str, 
 
 def encode_scale(state: EmbedState, runtime: Runtime[EmbedContext]) -> dict[str, object]:
     context, source = runtime.context, source_of(state)
-    mpp, *rest = state["pending_mpp"]
-    path = feature_path(Path(context.folder), source.id, mpp)
-    embed_scale(source, *context.opened(source), context.encoder, mpp, path, context.report)
-    return {"pending_mpp": rest}
+    tiling, *rest = state["pending"]
+    path = tiling.path(Path(context.folder), source.id)
+    embed_scale(source, *context.opened(source), context.encoder, tiling, path, context.report)
+    return {"pending": rest}
 
 
 def has_work(state: EmbedState) -> bool:
-    return bool(state["pending_mpp"]) and not state["refusal"]
+    return bool(state["pending"]) and not state["refusal"]
 
 
 builder = StateGraph(EmbedState, context_schema=EmbedContext, input_schema=EmbedInput)

@@ -109,9 +109,7 @@ class LabelledData:
         sources = [self.sources[slide.slide_id] for slide in self.slides]
         folder, settings = self.feature_folders[0], self.settings
         self.say(f"Features are kept in {folder}")
-        results = embed_sources(
-            sources, folder, self.task.scales, settings.encoder, settings.device
-        )
+        results = embed_sources(sources, folder, self.task, settings.encoder, settings.device)
         if not (done := [each for each in results if not each.error]):
             raise InputError(f"No slide could be embedded. {results[0].error}")
         scales = range(len(done[0].files))

@@ -1,6 +1,7 @@
 """Writing a slide's features at each scale, unless the files are there already."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,18 +11,24 @@ from tools.cohorts.runner import Report
 from tools.errors import SlideError
 from tools.models.info import EncoderInfo
 from tools.slides.slide import Slide
-from tools.slides.tiles import encode_boxes, plan_tiles
+from tools.slides.tiles import cover_tissue, encode_boxes, plan_tiles
 from tools.slides.tissue import Tissue
 
 if TYPE_CHECKING:
     from tools.models.encoder import Encoder
 
 
-def feature_path(folder: Path, slide_id: str, mpp: float) -> Path:
-    return folder / f"{mpp:g}um_per_px" / f"{slide_id}.h5"
+@dataclass(frozen=True)
+class Tiling:
+    mpp: float
+    covers_all: bool = False
+    """Whether tiles with only a sliver of tissue are encoded too."""
+
+    def path(self, folder: Path, slide_id: str) -> Path:
+        return folder / f"{self.mpp:g}um_per_px" / f"{slide_id}.h5"
 
 
-def is_finished(path: Path, slide: SlideInput, encoder: EncoderInfo) -> bool:
+def is_finished(path: Path, slide: SlideInput, tiling: Tiling, encoder: EncoderInfo) -> bool:
     """Whether the file holds this very slide's features. Another's work is never replaced."""
     found: FeatureFile | None = None
     with suppress(SlideError):
@@ -30,7 +37,7 @@ def is_finished(path: Path, slide: SlideInput, encoder: EncoderInfo) -> bool:
         return False
     if found.origin.encoder is None or found.origin.encoder.space != encoder.space:
         raise SlideError(f"{path} holds features from {found.origin}; choose another folder.")
-    return slide.path.exists() and found.notes.get("signature") == _signature(slide)
+    return slide.path.exists() and found.notes.get("signature") == _signature(slide, tiling)
 
 
 def embed_scale(
@@ -38,17 +45,17 @@ def embed_scale(
     slide: Slide,
     tissue: Tissue,
     encoder: "Encoder",
-    mpp: float,
+    tiling: Tiling,
     path: Path,
     report: Report,
 ) -> None:
-    tile_px = encoder.info.input_px
-    planned = plan_tiles(tissue, mpp, tile_px)
+    mpp, tile_px = tiling.mpp, encoder.info.input_px
+    planned = (cover_tissue if tiling.covers_all else plan_tiles)(tissue, mpp, tile_px)
     boxes, features = encode_boxes(
         slide, encoder, planned, lambda done: report(f"{mpp:g} µm, tile {done}/{len(planned)}")
     )
     notes: dict[str, str | float] = {
-        "signature": _signature(source),
+        "signature": _signature(source, tiling),
         "slide_mpp": slide.mpp,
         "stain": str(tissue.stain),
         "examined_fraction": tissue.seen_fraction(boxes),
@@ -58,6 +65,6 @@ def embed_scale(
     write_features(path, features, boxes, encoder.info, mpp, actual_mpp, notes)
 
 
-def _signature(slide: SlideInput) -> str:
+def _signature(slide: SlideInput, tiling: Tiling) -> str:
     status = slide.path.stat()
-    return f"{status.st_size}:{status.st_mtime_ns}:{slide.mpp}"
+    return f"{status.st_size}:{status.st_mtime_ns}:{slide.mpp}:{tiling.covers_all}"

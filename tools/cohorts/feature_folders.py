@@ -3,8 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
+from typing import Self
 
 from tools.cohorts.features import (
     FEATURE_SUFFIXES,
@@ -27,6 +29,21 @@ class FeatureSet:
     slides: dict[str, tuple[FeatureFile, ...]]
     faults: dict[str, str]
     """Why each of the other slides cannot be used."""
+
+    def at_scales(self, wanted_mpp: Sequence[float | None]) -> Self:
+        """Only these scales. Where either side states none, their number has to do."""
+        found = dict(enumerate(self.scales_mpp))
+        kept = list(found)
+        if all(wanted_mpp) and all(self.scales_mpp):
+            pairs = product(wanted_mpp, found.items())
+            kept = [i for want, (i, has) in pairs if want and has and same_scale(has, want)]
+        if len(kept) != len(wanted_mpp):
+            raise InputError(
+                f"The features have {describe_scales(self.scales_mpp)}, but "
+                f"{describe_scales(wanted_mpp)} is needed; give a folder for each of those."
+            )
+        slides = {name: tuple(files[i] for i in kept) for name, files in self.slides.items()}
+        return replace(self, scales_mpp=tuple(found[i] for i in kept), slides=slides)
 
 
 def find_features(folders: Path | Sequence[Path]) -> FeatureSet:
@@ -70,6 +87,11 @@ def open_scales(scales: Iterable[_Files]) -> FeatureSet:
         {name: tuple(files[i] for i in order) for name, files in slides.items()},
         faults,
     )
+
+
+def describe_scales(scales_mpp: Sequence[float | None]) -> str:
+    names = (f"{mpp:.3g} µm per pixel" if mpp else "an unstated scale" for mpp in scales_mpp)
+    return " and ".join(names)
 
 
 def same_scale(one_mpp: float, other_mpp: float) -> bool:

@@ -35,11 +35,14 @@ class Origin:
     encoder: EncoderInfo | None = None
     """Only where the features provably lie in this encoder's space."""
     named: str | None = None
-    """The name that another tool recorded."""
+    """What another tool called the encoder; None for features that we cut and encoded."""
 
     def __str__(self) -> str:
         if self.encoder:
-            return f"{self.encoder.name} (weights {self.encoder.space}), {self.width} wide"
+            imported = ", imported" if self.named else ""
+            return (
+                f"{self.encoder.name} (weights {self.encoder.space}{imported}), {self.width} wide"
+            )
         return f"{self.named or 'an unnamed encoder'}, {self.width} wide"
 
     def matches(self, other: "Origin") -> bool:

@@ -75,6 +75,13 @@ def read_labels(
     return LabelSheet(path, list(slides.values()), columns, mapping, notes)
 
 
+def read_patients(path: Path) -> dict[str, str]:
+    """Each slide's patient, by the slide's key, from a sheet that needs no labels."""
+    table = read_table(path, _COLUMNS["slide"] + _COLUMNS["patient"])
+    slide, patient = (table.require_column(*_COLUMNS[each]) for each in ("slide", "patient"))
+    return {slide_key(r[slide]): tcga_patient(r[patient]) or _plain(r[patient]) for r in table.rows}
+
+
 def slide_name(cell: str) -> str:
     """The slide id in a cell that may hold a path. Only known extensions are taken off."""
     name = re.split(r"[/\\]", cell)[-1]
@@ -101,6 +108,10 @@ def some(names: Iterable[str], limit: int = 10) -> str:
     listed = list(names)
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def _plain(cell: str) -> str:
+    return "" if column_key(cell) in _NO_VALUE else " ".join(cell.casefold().split())
 
 
 def _find_columns(table: Table, named: dict[str, str | None]) -> dict[str, str]:
@@ -167,8 +178,7 @@ def _read_row(
     path: Path, row: Row, columns: dict[str, str], mapping: dict[str, str], options: LabelOptions
 ) -> LabelledSlide:
     def cell(purpose: str) -> str:
-        text = " ".join(row[columns.get(purpose)].casefold().split())
-        return "" if column_key(text) in _NO_VALUE else text
+        return _plain(row[columns.get(purpose)])
 
     name = slide_name(row[columns["slide"]])
     patient = tcga_patient(cell("patient")) or cell("patient") or tcga_patient(name)

@@ -50,7 +50,8 @@ def in_space_of(features: FeatureSet, encoder: "Encoder") -> FeatureSet:
         raise InputError(
             f"These features are {origin.width} wide, so not {info.name}'s; check --encoder."
         ) from None
-    projected = Origin(width, info)
+    # The name stays, because another tool cut these tiles to its own size.
+    projected = Origin(width, info, origin.named or "another tool")
     slides = {
         name: tuple(
             replace(file, shape=(file.shape[0], width), origin=projected, project=encoder.project)

@@ -13,7 +13,7 @@ Ints = NDArray[np.int64]
 Doubles = NDArray[np.float64]
 Names = NDArray[np.str_]
 
-MEMORY_BUDGET_BYTES = 128 * 2**20
+MEMORY_BUDGET_BYTES = 64 * 2**20
 _TILES_PER_BATCH = 4096
 
 
@@ -89,6 +89,11 @@ def batches_by_size(bags: Sequence[Bag], limit: int | None) -> Iterator[list[int
 def mean_vector(bag: Bag) -> Floats:
     """The mean tile of each scale, end to end."""
     return np.concatenate([tiles[:].mean(axis=0) for tiles in bag])
+
+
+def mean_tiles(bags: Sequence[Bag]) -> Floats:
+    """A row for each scale, with every slide counting alike."""
+    return np.asarray(sum(map(mean_vector, bags)) / len(bags)).reshape(len(bags[0]), -1)
 
 
 def group_sizes(groups: Names) -> Ints:

@@ -21,6 +21,10 @@ class Section:
     plots: Sequence["Plot"] = ()
 
 
+def class_key(class_names: Mapping[str, str]) -> str:
+    return "; ".join(f"{class_id} is {name}" for class_id, name in class_names.items()) + "."
+
+
 def figures_table(columns: Mapping[str, Mapping[str, Estimate]]) -> list[list[str]]:
     """A row for each figure, and a column for each set of predictions."""
     names = dict.fromkeys(name for figures in columns.values() for name in figures)
