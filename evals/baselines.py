@@ -1,0 +1,64 @@
+"""What the classifier is measured against. Fitting one gives a function from bags to logits."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evals.mil_networks import AttentionMil, BagNetwork, Dsmil, TransMil
+from tools.learning.bags import Bag, Doubles, Examples, mean_vector
+from tools.learning.loop import seeded, train_network
+from tools.learning.schedule import Schedule
+
+Predictor = Callable[[Sequence[Bag]], Doubles]
+
+NETWORKS: dict[str, Callable[[int, int], BagNetwork]] = {
+    "attention-mil": AttentionMil,
+    "dsmil": Dsmil,
+    "transmil": TransMil,
+}
+ONE_SLIDE_A_STEP = Schedule(20, learning_rate=2e-4, weight_decay=1e-5, decoupled_decay=False)
+
+
+def fit_mean_pooling(examples: Examples) -> Predictor:
+    """Logistic regression on each slide's standardised mean tile."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import StandardScaler
+
+    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
+    model.fit([mean_vector(bag) for bag in examples.bags], examples.labels)
+    return lambda bags: np.log(model.predict_proba([mean_vector(bag) for bag in bags]) + 1e-30)
+
+
+def fit_network(
+    name: str,
+    examples: Examples,
+    classes: int,
+    seed: int = 0,
+    schedule: Schedule = ONE_SLIDE_A_STEP,
+    device: str = "cpu",
+) -> Predictor:
+    """Train one of `NETWORKS` on whole slides, with the tiles of all scales in one bag."""
+
+    def all_tiles(bag: Bag) -> Tensor:
+        return torch.from_numpy(np.concatenate([tiles[:] for tiles in bag])).to(device)
+
+    with seeded(seed):
+        network = NETWORKS[name](examples.bags[0][0].shape[1], classes).to(device)
+    labels = torch.tensor(examples.labels, device=device)
+    train_network(
+        network,
+        lambda rng: rng.permutation(len(examples)).tolist(),
+        lambda row: network.loss(all_tiles(examples.bags[row]), labels[row]),
+        schedule,
+        seed=seed,
+        title=name,
+    )
+
+    @torch.no_grad()
+    def predict(bags: Sequence[Bag]) -> Doubles:
+        return np.array([network(all_tiles(bag)).tolist() for bag in bags])
+
+    return predict

@@ -1,0 +1,64 @@
+"""Each method that a cross-validation can run, behind one function."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from agents.classifier.calls import as_predictions
+from agents.classifier.recipes import Design
+from agents.classifier.sentences import Problem
+from agents.classifier.training import train_model
+from agents.classifier.zero_shot import ZeroShot
+from evals.baselines import fit_mean_pooling, fit_network
+from evals.crossval_settings import Method
+from tools.learning.bags import Examples, mean_tiles
+from tools.learning.calibration import Calibration
+from tools.learning.metrics import Predictions
+
+if TYPE_CHECKING:
+    from tools.models.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class Contender:
+    method: Method
+    problem: Problem
+    encoder: "Encoder | None" = None
+    device: str = "cpu"
+
+    @property
+    def learns(self) -> bool:
+        return not self.method.startswith("zero-shot")
+
+    def predict(self, train: Examples, test: Examples, seed: int) -> Predictions:
+        problem, method = self.problem, self.method
+        if method in ("gmat", "gmat-paper"):
+            design: Design = "default" if method == "gmat" else "paper"
+            model, _ = train_model(problem, train, design, seed=seed, device=self.device)
+            return as_predictions(model.decide(test.bags), test.labels, test.patients)
+        if not self.learns and self.encoder:
+            # Centring uses the training fold's tiles, and none of its labels.
+            centred = method == "zero-shot-centred"
+            classifier = ZeroShot(
+                problem.task,
+                problem.descriptions,
+                self.encoder,
+                problem.scales_mpp,
+                centres=mean_tiles(train.bags) if centred else None,
+                as_in_paper=method == "zero-shot-paper",
+            )
+            return as_predictions(classifier.decide(test.bags), test.labels, test.patients)
+        if method == "mean-pooling":
+            predictor = fit_mean_pooling(train)
+        else:
+            predictor = fit_network(
+                method, train, len(problem.task.classes), seed, device=self.device
+            )
+        # A baseline is not calibrated, and calls every slide.
+        probabilities = Calibration().probabilities(predictor(test.bags))
+        return Predictions(test.labels, probabilities, test.patients, np.ones(len(test), bool))
+
+
+def reads_text(method: Method) -> bool:
+    return method.startswith(("gmat", "zero-shot"))

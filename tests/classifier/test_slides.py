@@ -1,0 +1,126 @@
+"""Embed, train and classify on small made-up slides, with real encoders."""
+
+import json
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+
+from agents.classifier.calls import Decision
+from agents.classifier.safeguards import safeguarded
+from graphs.classify import ClassifySettings, classify
+from graphs.classify.context import ClassifyContext
+from graphs.classify.single import classify_one
+from graphs.embed.__main__ import app as embed_app
+from graphs.embed.context import EmbedContext
+from graphs.embed.graph import graph as embed_graph
+from graphs.train.__main__ import app as train_app
+from knowledge.tasks import load_task
+from tests.slides.synthetic import PINK, scene, write_slide
+from tools.cohorts.feature_folders import find_features
+from tools.errors import PathfinderError
+
+PURPLE = (140, 90, 175)
+
+
+def small_slide(path, colour=PINK, seed=0):
+    path.parent.mkdir(exist_ok=True)
+    write_slide(path, scene(700, 500, [((20, 20, 420, 400), colour)], seed))
+    return path
+
+
+def embed_here(encoder, slide, folder, task=None):
+    context = EmbedContext(folder, task)
+    context.encoder = encoder
+    try:
+        return embed_graph.invoke({"slide": str(slide)}, context=context)
+    finally:
+        context.close()
+
+
+def test_embed_writes_both_scales_and_goes_on_past_bad_slides(tmp_path, run_command, resnet18):
+    slide, out = small_slide(tmp_path / "slides" / "007.svs"), tmp_path / "out"
+    write_slide(tmp_path / "slides" / "glass.svs", scene(600, 600, ()))
+    (tmp_path / "slides" / "broken.svs").write_text("x")
+    code, printed, _ = run_command(embed_app, slide.parent, "--encoder", "resnet18", "--out", out)
+    assert (code, printed.count("Failed"), "No tissue" in printed) == (1, 2, True)
+    found = find_features(out)
+    assert (list(found.slides), found.scales_mpp) == (["007"], (2.0, 1.0))
+    assert [file.boxes()[0][0, 2] for file in found.slides["007"]] == [448, 224]
+    with h5py.File(out / "1um_per_px" / "007.h5") as file:
+        assert (file["features"].shape, file["coords"].shape) == ((6, 512), (6, 2))
+        assert (file.attrs["space"], file.attrs["mpp"]) == (resnet18.info.space, 1.0)
+
+
+def test_only_the_same_slide_and_encoder_are_reused(tmp_path, resnet18, siglip):
+    slide = small_slide(tmp_path / "a.svs")
+    assert [embed_here(resnet18, slide, tmp_path)["reused"] for _ in range(2)] == [False, True]
+    small_slide(slide, PURPLE)
+    assert not embed_here(resnet18, slide, tmp_path)["reused"]
+    with pytest.raises(PathfinderError, match="choose another folder"):
+        embed_here(siglip, slide, tmp_path)
+
+
+def test_train_on_slides_then_classify_new_ones(tmp_path, run_command):
+    lines = ["slide_id,label"]
+    for number in range(8):
+        small_slide(tmp_path / "slides" / f"{number}.svs", (PINK, PURPLE)[number % 2], number)
+        lines.append(f"{number}.svs,{('LUAD', 'LUSC')[number % 2]}")
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    code, _, error = run_command(
+        train_app,
+        *("--task", "lung", "--labels", tmp_path / "labels.csv", "--each-slide-is-a-patient"),
+        *("--slides", tmp_path / "slides", "--encoder", "resnet18", "--out", tmp_path / "model"),
+    )
+    assert code == 0, error
+    for name, colour in (("pink", PINK), ("purple", PURPLE)):
+        small_slide(tmp_path / "new" / f"{name}.svs", colour, seed=20)
+    write_slide(tmp_path / "new" / "void.svs", scene(600, 600, ()))
+    settings = ClassifySettings(model=tmp_path / "model")
+    pink, purple, glass = classify(settings, slides=tmp_path / "new", out=tmp_path / "runs")
+    assert (pink.most_like, purple.most_like) == (["LUAD"], ["LUSC"])
+    assert (glass.status, glass.probabilities) == ("indeterminate", {})
+    assert pink.examined_fraction > 0.9
+    marks = json.loads((tmp_path / "runs" / "pink" / "evidence.geojson").read_text())["features"]
+    assert len(marks) == len(pink.patches) > 0
+    assert 'alt="Patch 1"' in (tmp_path / "runs" / "pink" / "report.html").read_text()
+
+
+def test_zero_shot_ranks_with_a_users_sentences_whatever_else_is_in_the_batch(tmp_path, siglip):
+    own = {"LUAD": ["A pink <i>pattern</i>."], "LUSC": ["A dark purple pattern."]}
+    (tmp_path / "own.json").write_text(json.dumps(own))
+    for name, colour in (("pink", PINK), ("purple", PURPLE)):
+        embed_here(siglip, small_slide(tmp_path / f"{name}.svs", colour), tmp_path / "features")
+
+    def run(name, folders):
+        chosen = {"descriptions": tmp_path / "own.json", "reference": tmp_path / "features"}
+        context = ClassifyContext(ClassifySettings(task="lung", **chosen), tmp_path / "o", folders)
+        context.encoder = siglip
+        return classify_one({"slide_id": name}, context)
+
+    pink, purple = (run(name, [tmp_path / "features"]) for name in ("pink", "purple"))
+    assert (pink.most_like, purple.most_like) == (["LUAD"], ["LUSC"])
+    assert (pink.status, "graphs.train" in pink.reason) == ("indeterminate", True)
+    assert pink.patches[0].sources[0].text == own["LUAD"][0]
+    assert "pink &lt;i&gt;pattern" in (tmp_path / "o" / "pink" / "report.html").read_text()
+    alone = run("pink", list((tmp_path / "features").rglob("pink.h5")))
+    assert alone.probabilities == pink.probabilities
+
+
+def test_a_benign_call_needs_all_tissue_seen_and_any_call_needs_h_and_e(tmp_path, resnet18):
+    task, benign = load_task("melanoma"), Decision({"I": 1.0}, "I", "")
+    slide = tmp_path / "a.svs"
+    write_slide(slide, scene(700, 500, [((20, 20, 450, 400), PINK)]))
+
+    def features(task):
+        embed_here(resnet18, slide, tmp_path / "f", task)
+        return find_features(tmp_path / "f").slides["a"]
+
+    assert "all tissue" in safeguarded(task, benign, features(None)).reason
+    coarse, fine = features(task)
+    assert safeguarded(task, benign, [coarse, fine]).diagnosis == "I"
+    assert "all tissue" in safeguarded(task, benign, [coarse]).reason
+    for notes, message in (({"stain": "not H&E"}, "not H&E"), ({"slide_mpp": 29}, "too coarse")):
+        assert message in safeguarded(task, benign, [replace(fine, notes=notes)]).reason
+    assert np.isclose(fine.notes["examined_fraction"], 1)
