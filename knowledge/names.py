@@ -34,8 +34,8 @@ _ACRONYMS = {
 }
 _WORD = re.compile(r"[^\W_]+(?:['’]s)?")
 _ENTITY = re.compile(
-    r"(?!stroma|chroma|psammoma)\w{2,}omas?|cancers?|na?ev(us|i)|keratos[ie]s|leuka?emias?
-        |lentigo|maligna"
+    r"(?!stroma|chroma|psammoma)\w{2,}omas?|cancers?|na?ev(us|i)|keratos[ie]s|leuka?emias?"
+    r"|lentigo|maligna"
 )
 _LOOSE_HEAD = re.compile(r"tumou?rs?|neoplasms?|lesions?|(sub)?types?|variants?|mass(es)?")
 _GENERIC = frozenset(stems("cell carcinoma cancer tumor neoplasm lesion type subtype variant mass"))

@@ -12,7 +12,8 @@ _OPENER = (
 _FILLER = re.compile(
     r"^(?:however|in addition|additionally|in contrast|by contrast|for example|also|moreover"
     r"|furthermore|thus|therefore|similarly|of note|importantly|interestingly),\s+"
-    r"|^(?:histo(?:patho)?logically|microscopically|morphologically),?\s+(?=the|it|\w+ [a-z]+ (?:is|are|ha))",
+    r"|^(?:histo(?:patho)?logically|microscopically|morphologically),?\s+"
+    r"(?=the|it|\w+ [a-z]+ (?:is|are|ha))",
     re.IGNORECASE,
 )
 _KIND = r"(?:tumou?r|lesion|neoplasm|subtype|type|variant|cancer|carcinoma|entity|disease|mole)"
