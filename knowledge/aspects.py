@@ -23,36 +23,33 @@ _TERMS: dict[Aspect, str] = {
     "general": r"""malignant|benign|neoplasm|most\ common|accounts?|constitutes?|arises?|derived
         |originates?|type\ of|\d+%\ of|also\ (?:called|known|referred)|minority|represents?""",
     "architecture": r"""architectur\w+|patterns?|nest(?:s|ed|ing)?|sheets?|papill(?:a|ae)
-        |tubul(?:es|ar)
-        |(?:micro|tubulo)papillary|papillary\ (?:growth|structures?)|gland(?:s|ular)|acin(?:i|ar)
-        |cribriform|solid|lepidic|trabecul\w+|(?:micro)?cystic|alveol(?:i|ar)|fascicles?
-        |islands?|cords?
-        |lobules?|pearls?|whorls?|rosettes?|palisad\w+|lentiginous|pagetoid|a?symmetric\w*|confluent
-        |rete|shoulders?|clumps?|fibrovascular|layers?|storiform|junctional|proliferation|follicles
-        |granulomas?|crypts?|vill(?:i|ous)|keratin(?:i[sz]\w+)?""",
+        |tubul(?:es|ar)|(?:micro|tubulo)papillary|papillary\ (?:growth|structures?)
+        |gland(?:s|ular)|acin(?:i|ar)|cribriform|solid|lepidic|trabecul\w+|(?:micro)?cystic
+        |alveol(?:i|ar)|fascicles?|islands?|cords?|lobules?|pearls?|whorls?|rosettes?|palisad\w+
+        |lentiginous|pagetoid|a?symmetric\w*|confluent|rete|shoulders?|clumps?|fibrovascular
+        |layers?|storiform|junctional|proliferation|follicles|granulomas?|crypts?|vill(?:i|ous)
+        |keratin(?:i[sz]\w+)?""",
     "cytology": r"""cytoplasm\w*|nucle(?:us|i|ar|oli|olus)|chromatin|mito(?:sis|ses|tic)
-        |atypi(?:a|cal)
-        |pleomorphi\w+|eosinophilic|basophilic|polygonal|cuboid\w*|columnar|spindled?|epithelioid
-        |halos?|perinuclear|hyperchromatic|vacuol\w+|granular|mucin|mucus|glycogen|lipids?|melanin
-        |cell\ (?:membranes?|borders?)|intercellular|bridges|(?:bi|multi)nucle\w+|clear\ cells
-        |pseudostratified|hemosiderin|signet|hobnail|giant\ cells|reticulated|cytologic\w*""",
-    "spatial": r"""stromal?|vascula(?:r|ture|rity)|vessels?|capillar\w+|(?:pseudo)?capsule|invad\w+
-        |invasion|infiltrat\w+|desmoplas\w+|necro(?:sis|tic)|ha?emorrhag\w+|lymphocyt\w+|macrophages
-        |melanophages|fibro(?:sis|us|tic|plasia)|hyalini\w+|septa|calcifi\w+|psammoma|dermis
-        |epidermis
-        |basement\ membrane|circumscribed|ulcerat\w+|elastosis|inflammat\w+|cell\ death""",
-    "molecular": r"""mutat\w+|genes?|genetic\w*|chromosom\w+|trisomy|deletions?|amplifi\w+|fusions?
-        |rearrangements?|translocations?|immuno(?:stain|histo|react)\w*|express(?:es|ed|ion)?
-        |markers?
-        |(?:onco|cyto)gene\w*|\w*methylat\w+|cytokeratins?|kinases?|pathways?|stains?|clonal
-        |(?-i:CK|CD|SOX|TTF-|HMB-|Ki-|p)\d+|(?:positive|negative|positivity)\ for""",
+        |atypi(?:a|cal)|pleomorphi\w+|eosinophilic|basophilic|polygonal|cuboid\w*|columnar
+        |spindled?|epithelioid|halos?|perinuclear|hyperchromatic|vacuol\w+|granular|mucin|mucus
+        |glycogen|lipids?|melanin|cell\ (?:membranes?|borders?)|intercellular|bridges
+        |(?:bi|multi)nucle\w+|clear\ cells|pseudostratified|hemosiderin|signet|hobnail
+        |giant\ cells|reticulated|cytologic\w*""",
+    "spatial": r"""stromal?|vascula(?:r|ture|rity)|vessels?|capillar\w+|(?:pseudo)?capsule
+        |invad\w+|invasion|infiltrat\w+|desmoplas\w+|necro(?:sis|tic)|ha?emorrhag\w+
+        |lymphocyt\w+|macrophages|melanophages|fibro(?:sis|us|tic|plasia)|hyalini\w+|septa
+        |calcifi\w+|psammoma|dermis|epidermis|basement\ membrane|circumscribed|ulcerat\w+
+        |elastosis|inflammat\w+|cell\ death""",
+    "molecular": r"""mutat\w+|genes?|genetic\w*|chromosom\w+|trisomy|deletions?|amplifi\w+
+        |fusions?|rearrangements?|translocations?|immuno(?:stain|histo|react)\w*
+        |express(?:es|ed|ion)?|markers?|(?:onco|cyto)gene\w*|\w*methylat\w+|cytokeratins?
+        |kinases?|pathways?|stains?|clonal|(?-i:CK|CD|SOX|TTF-|HMB-|Ki-|p)\d+
+        |(?:positive|negative|positivity)\ for""",
     "clinical": r"""patients?|people|prognos\w+|survival|smok\w+|tobacco|symptoms?
-        |presents?\ (?:as|with)
-        |metasta\w+|syndrome|age[sd]?|decades?|elderly|males?|women|men|risk|incidental\w*|bilateral
-        |multifocal|sporadic\w*|hereditary|familial|aggressive|recur\w*|clinical\w*|excision
-        |periphery
-        |spread\ (?:directly|to)|distant|effusions?|airways?|cut\ surface|gross(?:ly)?
-        |outcomes?|\d\s?cm""",
+        |presents?\ (?:as|with)|metasta\w+|syndrome|age[sd]?|decades?|elderly|males?|women|men
+        |risk|incidental\w*|bilateral|multifocal|sporadic\w*|hereditary|familial|aggressive
+        |recur\w*|clinical\w*|excision|periphery|spread\ (?:directly|to)|distant|effusions?
+        |airways?|cut\ surface|gross(?:ly)?|outcomes?|\d\s?cm""",
 }
 _PATTERNS = {aspect: re.compile(rf"\b(?:{t})\b", re.VERBOSE | re.I) for aspect, t in _TERMS.items()}
 _HEADINGS: dict[Aspect, str] = {

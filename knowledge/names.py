@@ -56,7 +56,8 @@ VERB = re.compile(
     |presents?|displays?|exhibits?|demonstrates?|lacks?|express(?:es)?|appears?|resembles?|affects?
     |develops?|includes?|invades?|harbou?rs?|carr(?:y|ies)|produces?|remains?|becomes?|means?
     |reveals?|metastasi[sz]es?|evolves?|falls|involves?|mimics?|infiltrates|lies?|fills?|surrounds?
-    |covers?|extends?|forms(?!\ of)|features(?=\ (?:a|an|the)\b)|spreads|stains(?=\ for)|behaves?
+    |covers?|extends?|forms(?!\ of)|(?<=s\ )form
+    |features(?=\ (?:a|an|the)\b)|spreads|stains(?=\ for)|behaves?
     |predominates?|differs?|runs?|looks?)\b""",
     re.VERBOSE,
 )

@@ -112,7 +112,10 @@ class _Reader:
         for cut in _CLAUSE_BREAK.finditer(sentence):
             left, right = sentence[: cut.start()], sentence[cut.end() :]
             first, second = self._leading(left), self._leading(right)
-            if second and VERB.search(left) and VERB.search(right):
+            is_list = re.search("and|but", cut[0]) and not (
+                VERB.search(left) and VERB.search(right)
+            )
+            if second and not is_list:
                 before = first or self._topic
                 if before is None or before.subject != second.subject:
                     return [left, *self._clauses(right)]

@@ -16,6 +16,7 @@ from knowledge.readers.book import BULLET, MINOR_HEADING, Book
 from knowledge.readers.hyphens import LineJoiner
 from knowledge.readers.pdf_layout import Line, Span, read_spans, reading_order
 from knowledge.readers.pdf_margins import printed_pages, split_margins
+from knowledge.readers.pdf_tables import table_length, table_rows
 from knowledge.sentences import sentence_starts, tidy
 from tools.errors import InputError
 
@@ -139,8 +140,8 @@ class _Flow:
         right = max(line[-1].right for line in lines)
         index = 0
         while index < len(lines):
-            if length := _table_length(lines, index):
-                self.parts.append(_Table(_table_rows(lines[index : index + length]), page))
+            if length := table_length(lines, index):
+                self.parts.append(_Table(table_rows(lines[index : index + length]), page))
                 self._open = None
                 index += length
                 continue
@@ -228,45 +229,3 @@ def _cover_title(parts: Sequence[_Part], pages: Sequence[str]) -> list[str]:
 
 def _text(line: Line) -> str:
     return " ".join(span.text for span in line)
-
-
-def _table_length(lines: Sequence[Line], start: int) -> int:
-    """How many lines from `start` keep to the columns of the first; 0 unless two are rows."""
-    head = lines[start]
-    if len(head) < 2 or len(head[0].text) < 3:  # A bullet or a number is not a cell.
-        return 0
-    end, rows = start + 1, 1
-    while end < len(lines):
-        line = lines[end]
-        drop = (line[0].y - lines[end - 1][0].y) / line[0].size
-        is_prose = len(line) < 3 and any(_overlaps(span, head) > 1 for span in line)
-        if is_prose or drop > (4 if len(line) > 1 else 1.6):
-            break
-        rows += len(line) > 1
-        end += 1
-    wide_gaps = any(b.left - a.right > 1.5 * a.size for a, b in pairwise(head))
-    return end - start if rows > (1 if wide_gaps else 2) else 0
-
-
-def _overlaps(span: Span, head: Line) -> int:
-    return sum(span.left < cell.right and cell.left < span.right for cell in head)
-
-
-def _table_rows(lines: Sequence[Line]) -> list[list[list[str]]]:
-    """Rows of cells; a line with neither a new name nor a full set of values wraps from above."""
-    head = lines[0]
-    rows: list[list[list[str]]] = []
-    for line in lines:
-        cells: list[list[str]] = [[] for _ in head]
-        for span in line:
-            overlap = [min(span.right, c.right) - max(span.left, c.left) for c in head]
-            cells[overlap.index(max(overlap))].append(span.text)
-        is_full = all(cell and not cell[0][0].islower() for cell in cells[1:]) and len(head) > 3
-        is_named = cells[0] and not cells[0][0][0].islower() and len(line) > 1
-        if not rows or is_named:
-            rows.append(cells)
-        elif is_full:
-            rows.append([cells[0] or rows[-1][0], *cells[1:]])
-        else:
-            rows[-1] = [old + new for old, new in zip(rows[-1], cells, strict=True)]
-    return rows
