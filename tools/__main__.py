@@ -1,5 +1,8 @@
-"""`python -m tools`: look at slides and traces, and fetch the sample."""
+"""`python -m tools`: look at slides and traces, review runs, and fetch the sample."""
 
+import threading
+import webbrowser
+from contextlib import suppress
 from dataclasses import asdict, fields
 from pathlib import Path
 
@@ -11,7 +14,7 @@ from tools.slides.sample import fetch_sample
 from tools.traces.printing import run_details, tree_lines
 from tools.traces.records import read_trace
 
-app = new_app("tools", "Look at slides and traces, and fetch the sample slide.")
+app = new_app("tools", "Look at slides and traces, review runs, and fetch the sample slide.")
 
 
 @app.command
@@ -70,6 +73,72 @@ def trace(run: Path, /, *, show: str | None = None) -> None:
     """
     records = read_trace(run)
     stdout.print(run_details(records, show) if show else "\n".join(tree_lines(records)))
+
+
+@app.command
+def view(
+    runs: list[Path],
+    /,
+    *,
+    port: int = 8765,
+    no_open: bool = False,
+    slides: list[Path] | None = None,
+    blind: bool = False,
+) -> None:
+    """Review runs in the browser: the slide, the findings and the trace. Ctrl-C stops it.
+
+    Args:
+        runs: Runs folders, a slide's folder in one, or the JSON of a GMATG run.
+        port: The port on 127.0.0.1; 0 picks a free one.
+        no_open: Only print the address.
+        slides: Where the slides are now, if they have moved: a file, folder or table.
+        blind: Hold every page in blind mode, which hides the agents' work.
+    """
+    from tools.viewer.server import serve
+
+    with serve(runs, port=port, slides=slides, blind=blind) as viewer, suppress(KeyboardInterrupt):
+        stdout.print(viewer.address)
+        stderr.print("Whoever has this address can see the slides. Ctrl-C stops the viewer.")
+        if not no_open:  # in a thread, since some browsers return only when they close
+            address = viewer.one_time_address()
+            threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
+        viewer.wait()
+
+
+@app.command
+def export(
+    runs: list[Path],
+    /,
+    *,
+    out: Path = Path("reviews"),
+    reviewer: str | None = None,
+    slides: list[Path] | None = None,
+    keep_unblinded: bool = False,
+    heat_maps: bool = False,
+) -> None:
+    """Write reviews as labels, annotations and a viewport log, and as regions for a second look.
+
+    Args:
+        runs: Runs folders that were reviewed in the viewer.
+        out: A new folder, or that of an earlier export.
+        reviewer: Take only this reviewer's work.
+        slides: Where the slides are now, if they have moved: a file, folder or table.
+        keep_unblinded: Keep viewing recorded after the reviewer had seen the agents' boxes.
+        heat_maps: Also write each slide's importance map for QuPath.
+    """
+    from tools.viewer.exports import export_reviews
+
+    done = export_reviews(
+        runs,
+        out,
+        reviewer=reviewer,
+        slides=slides,
+        keep_unblinded=keep_unblinded,
+        heat_maps=heat_maps,
+    )
+    print_table(("written", "slides"), [(str(out / k), str(n)) for k, n in done.counts.items()])
+    for note in done.notes:
+        stderr.print(note)
 
 
 @app.command

@@ -1,0 +1,78 @@
+"""Reading and changing a saved run, and working the page."""
+
+import json
+import shutil
+
+SLIDE = "CMU-1-Small-Region"
+RUN = f"slides/0/{SLIDE}"
+
+
+def saved(runs, name="result.json", slide=SLIDE):
+    return json.loads((runs / slide / name).read_text())
+
+
+def rewrite(runs, change, slide=SLIDE):
+    result = saved(runs, slide=slide)
+    change(result)
+    (runs / slide / "result.json").write_text(json.dumps(result))
+
+
+def steps_of(result):
+    return [step for each in result["trajectories"] for step in each["steps"]]
+
+
+def rival(runs, name, describe):
+    """The same run with other words, as another describer would leave it."""
+
+    def change(result):
+        for step in steps_of(result):
+            step["description"] = describe(step)
+
+    copy = shutil.copytree(runs, runs.parent / name)
+    rewrite(copy, change)
+    return copy
+
+
+def edit(client, name, *, by="A", blind=False, run=RUN, **fields):
+    query = {"reviewer": by, "blind": blind}
+    return client.post(f"{run}/review", params=query, json={"edit": name, **fields})
+
+
+def open_slide_page(page, name=SLIDE):
+    page.locator("a.run", has_text=name).first.click()
+    page.locator(".tools .switch").first.wait_for()
+
+
+def on_screen(page):
+    """The x, y, width and height of what the stage shows, in the slide's pixels."""
+    return [float(value) for value in page.locator(".marks").get_attribute("viewBox").split()]
+
+
+def wait_until_framed(page, box):
+    page.wait_for_function(
+        """([x, y, width, height]) => {
+          const seen = document.querySelector(".marks").viewBox.baseVal;
+          return Math.hypot(seen.x + seen.width / 2 - x - width / 2,
+                            seen.y + seen.height / 2 - y - height / 2) < 2
+            && Math.min(seen.width, seen.height) < 2 * width
+            && Math.min(seen.width, seen.height) > width;
+        }""",
+        arg=box,
+    )
+
+
+def to_page(page, x, y):
+    """Where a point of the slide lies in the window."""
+    left, top, width, _ = on_screen(page)
+    stage = page.locator(".stage").bounding_box()
+    scale = stage["width"] / width
+    return stage["x"] + (x - left) * scale, stage["y"] + (y - top) * scale
+
+
+def draw_box(page, x, y, width, height):
+    page.get_by_role("button", name="Draw a box").click()
+    page.mouse.move(*to_page(page, x + width, y + height))
+    page.mouse.down()
+    page.mouse.move(*to_page(page, x, y), steps=2)
+    page.mouse.up()
+    page.locator("[data-group=drawn] .line").last.wait_for(state="attached")

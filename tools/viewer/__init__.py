@@ -1,0 +1,1 @@
+"""The local viewer: runs on their slides, traces, reviews, and their export as training data."""

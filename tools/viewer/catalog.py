@@ -1,0 +1,85 @@
+"""What the viewer was given. A request can name a run only by finding it here."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tools.errors import InputError, UsageError
+from tools.viewer.results import RESULT_NAME
+from tools.viewer.run_files import NotFoundError, file_in
+
+RunPaths = str | Path | Iterable[str | Path]
+TRACE_SUFFIX = ".trace.jsonl"
+
+
+@dataclass(frozen=True)
+class RunsFolder:
+    path: Path
+    name: str
+    """As much of the path as tells it from the other folders."""
+    only: str | None = None
+    """The one entry that may be served, if the user named that and not its folder."""
+
+    def slide_runs(self) -> list[str]:
+        return [name for name in self._names() if self._is_slide_run(name)]
+
+    def description_runs(self) -> list[str]:
+        return [name for name in self._names() if self._is_description_run(name)]
+
+    def slide_run(self, name: str) -> Path:
+        if not (self._holds(name) and self._is_slide_run(name)):
+            raise NotFoundError("These runs have no such slide; go back to the list.")
+        return self.path / name
+
+    def description_trace(self, name: str) -> Path:
+        if not (self._holds(name) and self._is_description_run(name)):
+            raise NotFoundError("These runs have no such descriptions; go back to the list.")
+        return file_in(self.path, name)
+
+    def _names(self) -> list[str]:
+        return [self.only] if self.only else sorted(filter(self._holds, os.listdir(self.path)))  # noqa: PTH208
+
+    def _holds(self, name: str) -> bool:
+        is_plain = name.isprintable() and not {"/", "\\", ":"} & set(name)
+        return name == self.only if self.only else is_plain and name not in ("", ".", "..")
+
+    # os.path, unlike pathlib, answers False for a name that no file could have.
+    def _is_slide_run(self, name: str) -> bool:
+        folder = f"{self.path}/{name}"
+        return os.path.isfile(f"{folder}/{RESULT_NAME}") and not os.path.islink(folder)  # noqa: PTH113, PTH114
+
+    def _is_description_run(self, name: str) -> bool:
+        return name.endswith(TRACE_SUFFIX) and os.path.isfile(self.path / name)  # noqa: PTH113
+
+
+def find_runs(paths: RunPaths) -> list[RunsFolder]:
+    """Each path is a runs folder, one slide's folder in it, or the JSON that GMATG wrote."""
+    given = [paths] if isinstance(paths, str | Path) else paths
+    places = list(dict.fromkeys(_place(Path(path)) for path in given))
+    if not places:
+        raise UsageError("No runs were given; name the --out folder of a diagnosis.")
+    folders = {folder for folder, _ in places}
+    shared = os.path.commonpath([folder.parent for folder in folders])
+    are_distinct = len({folder.name for folder in folders}) == len(folders)
+    return [
+        RunsFolder(folder, folder.name if are_distinct else str(folder.relative_to(shared)), only)
+        for folder, only in places
+        if only is None or (folder, None) not in places
+    ]
+
+
+def _place(given: Path) -> tuple[Path, str | None]:
+    path = given.resolve()
+    if (path / RESULT_NAME).is_file():
+        return path.parent, path.name
+    if path.is_dir():
+        folder = RunsFolder(path, path.name)
+        if folder.slide_runs() or folder.description_runs():
+            return path, None
+    elif path.is_file() and (trace := path.with_suffix(TRACE_SUFFIX)).is_file():
+        return path.parent, trace.name
+    raise InputError(
+        f"{given} holds no finished runs; give the --out of graphs.pathfinder, graphs.classify or "
+        "graphs.gmatg."
+    )

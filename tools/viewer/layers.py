@@ -1,0 +1,49 @@
+"""See-through pictures that lie over the whole slide."""
+
+import cv2
+import imagecodecs
+import numpy as np
+
+from tools.arrays import Pixels
+from tools.slides.geometry import Box
+from tools.slides.slide import Slide
+from tools.slides.tissue import find_tissue
+from tools.viewer.results import Importance
+
+_IMPORTANCE_MAX_PX = 2048
+_NOT_TISSUE, _INK = (20, 30, 40, 150), (255, 200, 0, 170)
+
+
+def tissue_layer(slide: Slide) -> bytes:
+    """Tissue is clear, ink yellow and the rest dim."""
+    tissue = find_tissue(slide)
+    pixels = np.zeros((*tissue.mask.shape, 4), np.uint8)
+    pixels[~tissue.mask] = _NOT_TISSUE
+    pixels[tissue.ink] = _INK
+    return _png(pixels)
+
+
+def importance_layer(importance: Importance, bounds: Box) -> bytes:
+    shrink = min(1.0, _IMPORTANCE_MAX_PX / max(bounds.width, bounds.height))
+    shape = max(1, round(bounds.height * shrink)), max(1, round(bounds.width * shrink))
+    pixels = np.zeros((*shape, 4), np.uint8)
+    for box, colour in zip(importance.boxes, importance_colours(importance), strict=True):
+        left, top, right, bottom = (
+            max(0, round((at - origin) * shrink))
+            for at, origin in zip(
+                (box.x, box.y, box.right, box.bottom), bounds[:2] * 2, strict=True
+            )
+        )
+        pixels[top : max(bottom, top + 1), left : max(right, left + 1)] = (*colour, 255)
+    return _png(pixels)
+
+
+def importance_colours(importance: Importance) -> list[list[int]]:
+    """Viridis, as in the reports: purple at 0 and yellow at 1."""
+    scale = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS).reshape(256, 3)
+    levels = np.rint(255 * np.clip(importance.values, 0, 1)).astype(int)
+    return [colour[::-1] for colour in scale[levels].tolist()]
+
+
+def _png(pixels: Pixels) -> bytes:
+    return bytes(imagecodecs.png_encode(pixels, level=1))

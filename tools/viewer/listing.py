@@ -1,0 +1,77 @@
+"""A row for each slide of a runs folder, made without reading thousands of results."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tools.cohorts.results import RESULTS_NAME
+from tools.cohorts.tables import Row, read_table
+from tools.errors import InputError
+from tools.viewer.catalog import RunsFolder
+from tools.viewer.results import RESULT_NAME, read_result
+from tools.viewer.reviews import read_review
+from tools.viewer.run_files import file_in
+
+_Listed = dict[str, Any]
+
+
+def list_slides(folder: RunsFolder, reviewer: str, *, blind: bool) -> list[_Listed]:
+    names = folder.slide_runs()
+    verdicts = {} if blind else _verdicts(folder, names)
+    rows = [
+        {"name": name, "opens": True, "reviewed": _is_reviewed(folder.path / name, reviewer)}
+        | verdicts.pop(name, {})
+        for name in names
+    ]
+    return rows + [{"name": name, "opens": False} | failed for name, failed in verdicts.items()]
+
+
+def _verdicts(folder: RunsFolder, names: list[str]) -> dict[str, _Listed]:
+    """From `results.csv` where that is newer than the result; it alone lists failed slides."""
+    table, written_ns = ({}, 0) if folder.only else _table(folder.path)
+    verdicts: dict[str, _Listed] = {
+        name: {"status": "failed", "reason": row["reason"]}
+        for name, row in table.items()
+        if row["status"] == "failed"
+    }
+    class_names: dict[str, str] = {}
+    for name in names:
+        row, run = table.get(name), folder.path / name
+        if row and row["status"] != "failed" and row["leading"] in class_names:
+            with suppress(ValueError):
+                if (run / RESULT_NAME).stat().st_mtime_ns <= written_ns:
+                    shown = row["diagnosis"] or row["leading"]
+                    p = float(row[f"p_{shown}"])
+                    verdicts[name] = _verdict(row["status"], class_names.get(shown), p)
+                    continue
+        try:
+            result = read_result(run)
+        except InputError as error:
+            verdicts[name] = {"status": "unreadable", "reason": str(error)}
+            continue
+        class_names, shown = result.class_names, result.diagnosis or result.leading or ""
+        verdicts[name] = _verdict(
+            result.status, class_names.get(shown), result.probabilities.get(shown)
+        ) | ({} if shown else {"reason": result.reason})
+    return verdicts
+
+
+def _verdict(status: str, class_name: str | None, probability: float | None) -> _Listed:
+    return {"status": status, "leading": class_name, "probability": probability}
+
+
+def _table(folder: Path) -> tuple[dict[str, Row], int]:
+    try:
+        path = file_in(folder, RESULTS_NAME)
+        rows = read_table(path, ("slide_id", "status", "leading")).rows
+    except InputError:  # the results themselves still say it all, only more slowly
+        return {}, 0
+    return {row["slide_id"]: row for row in rows}, path.stat().st_mtime_ns
+
+
+def _is_reviewed(run: Path, reviewer: str) -> bool:
+    try:
+        review = read_review(run)
+    except InputError:  # the slide's own page says what is wrong
+        return False
+    return bool(review and (own := review.reviewers.get(reviewer)) and own.diagnosis)

@@ -1,0 +1,49 @@
+"""Getting at the files of a run, and keeping what was read until the file changes."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from pathlib import Path
+from threading import Lock
+from typing import TypeVar
+
+from tools.errors import InputError
+
+MAX_BYTES = 1_000_000_000
+
+_Value = TypeVar("_Value")
+
+
+class NotFoundError(InputError):
+    """The viewer was given no such thing."""
+
+
+def file_in(folder: Path, name: str) -> Path:
+    """A file of a run. A link could lead out of the runs, so none is followed."""
+    path = folder / name
+    if path.is_symlink():
+        raise NotFoundError(f"{path} is a link, which the viewer does not follow; copy the file.")
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES // 10**9} GB; the viewer cannot show it.")
+    return path
+
+
+def cached_by_file(size: int) -> Callable[[Callable[[Path], _Value]], Callable[[Path], _Value]]:
+    """Remember a reader's last few answers, each for as long as its file stays the same."""
+
+    def decorate(read: Callable[[Path], _Value]) -> Callable[[Path], _Value]:
+        lock = Lock()  # a page asks for several parts of one large file at once
+
+        @lru_cache(size)
+        def read_version(path: Path, _version: tuple[int, int]) -> _Value:
+            return read(path)
+
+        def read_current(path: Path) -> _Value:
+            if not path.is_file():
+                raise NotFoundError(f"There is no {path}; run the command that writes it again.")
+            status = path.stat()
+            with lock:
+                return read_version(path, (status.st_mtime_ns, status.st_size))
+
+        return read_current
+
+    return decorate

@@ -1,0 +1,78 @@
+"""Serving the viewer on loopback, from a thread, so that a notebook can do it too."""
+
+import os
+import socket
+import threading
+from typing import Self
+
+import uvicorn
+
+from tools.cohorts.inputs import SlidePaths
+from tools.errors import UsageError
+from tools.viewer.app import build_app
+from tools.viewer.catalog import RunPaths, find_runs
+from tools.viewer.guard import Guard
+from tools.viewer.scans import Scans
+from tools.viewer.workspace import Workspace
+
+
+class Viewer:
+    """A running viewer. Open `address`; `close` it, or use it in a `with` block."""
+
+    def __init__(self, guard: Guard, listener: socket.socket) -> None:
+        self._guard = guard
+        self._origin = "http://{}:{}".format(*listener.getsockname())
+        self.address = f"{self._origin}/{guard.token}/"
+        config = uvicorn.Config(
+            guard,
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            access_log=False,  # it would hold the token
+            proxy_headers=False,
+            server_header=False,
+            timeout_graceful_shutdown=5,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def one_time_address(self) -> str:
+        return f"{self._origin}/{self._guard.new_ticket()}"
+
+    def wait(self) -> None:
+        while self._thread.is_alive():
+            self._thread.join(1)
+
+    def close(self) -> None:
+        self._server.should_exit = True
+        self._thread.join()
+
+
+def serve(
+    runs: RunPaths, *, port: int = 0, slides: SlidePaths | None = None, blind: bool = False
+) -> Viewer:
+    """Start the viewer. `slides` is where they are now; `blind` holds every page in blind mode."""
+    workspace = Workspace(find_runs(runs), Scans(slides), always_blind=blind)
+    return Viewer(Guard(build_app(workspace)), _listen(port))
+
+
+def _listen(port: int) -> socket.socket:
+    if not 0 <= port < 2**16:
+        raise UsageError(f"--port {port} is no port; give 1024 to 65535, or 0 for a free one.")
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise UsageError(
+            f"Cannot use port {port} ({os.strerror(error.errno or 0)}); give --port 0 for a free "
+            "one."
+        ) from None
+    # Connections inherit this; without it each small reply waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

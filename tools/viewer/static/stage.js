@@ -1,0 +1,201 @@
+// The slide itself: deep zoom, layers, outlines, the scale bar, and dragging out a box.
+// A box is [x, y, width, height] in absolute level-0 pixels.
+
+import { address, showProblem } from "./api.js";
+import { button, fill, h, magnification } from "./dom.js";
+
+const FLIGHT_S = matchMedia("(prefers-reduced-motion)").matches ? 0 : 0.7;
+const MARGIN = 0.35; // of a box's size, left around it after a flight
+const MIN_DRAG_PX = 6;
+
+export class Stage {
+  #viewer;
+  #groups = new Map();
+  #layers = new Map();
+  #svg = h("svg:svg.marks", { preserveAspectRatio: "none" });
+  #scale = h("div.scale");
+  #sheet = h("div.sheet", { hidden: true });
+  #glass = h("div.glass");
+  #stopDrag = () => {};
+  tools = h("div.tools");
+  onpick = () => {};
+
+  constructor(path, facts) {
+    this.path = path;
+    this.facts = facts;
+    this.bounds = facts.slide.bounds;
+    this.element = h("div.stage", this.#glass, this.#svg, this.#sheet, this.#scale, this.tools,
+      h("div.zoom",
+        button("+", () => this.zoom(2), { "aria-label": "Zoom in" }),
+        button("−", () => this.zoom(0.5), { "aria-label": "Zoom out" }),
+        button("Fit", () => this.fit())));
+  }
+
+  /** Call once the element is in the page. */
+  open(signal) {
+    const [, , width, height] = this.bounds;
+    const viewer = (this.#viewer = OpenSeadragon({
+      element: this.#glass,
+      drawer: "canvas",
+      showNavigationControl: false,
+      animationTime: FLIGHT_S,
+      maxZoomPixelRatio: 4,
+      minZoomImageRatio: 0.5,
+      maxTilesPerFrame: 8,
+      imageLoaderLimit: 6,
+      gestureSettingsMouse: { clickToZoom: false, dblClickToZoom: true },
+    }));
+    signal.addEventListener("abort", () => viewer.destroy());
+    // Its own keys also turn and flip the picture, which the outlines would not follow.
+    for (const name of ["canvas-key", "canvas-key-press"]) {
+      viewer.addHandler(name, (event) => (event.preventDefaultAction = true));
+    }
+    for (const name of ["viewport-change", "after-resize", "animation-finish"]) {
+      viewer.addHandler(name, () => this.#follow());
+    }
+    viewer.addHandler("canvas-click", (event) => event.quick && this.onpick(...this.#at(event.position)));
+    viewer.addOnceHandler("tile-load-failed", () => signal.aborted ||
+      showProblem("Part of the slide cannot be read, and stays blurred or blank."));
+
+    const tileSize = this.facts.tile_px;
+    const tileSource = this.facts.missing
+      ? { type: "image", url: address(`${this.path}/saved/overview.jpg`) }
+      : {
+          width, height, tileSize,
+          minLevel: Math.min(Math.log2(tileSize), Math.ceil(Math.log2(Math.max(width, height)))),
+          getTileUrl: (level, x, y) => `api/${this.path}/tiles/${level}/${x}_${y}.jpg`,
+        };
+    if (this.facts.missing) viewer.viewport.maxZoomLevel = width / 50;
+    return this.#add(tileSource, this.bounds).then(() => {
+      viewer.viewport.goHome(true);
+      this.#follow();
+    });
+  }
+
+  /** Lay a picture over a box of the slide, or hide it. It is fetched when first wanted. */
+  async showPicture(name, isShown, opacity = 1, box = this.bounds) {
+    if (!this.#layers.has(name)) {
+      if (!isShown) return;
+      const source = { type: "image", url: address(`${this.path}/${name}`), buildPyramid: false };
+      this.#layers.set(name, this.#add(source, box));
+    }
+    (await this.#layers.get(name)).setOpacity(isShown ? opacity : 0);
+  }
+
+  /** Replace one group of outlines. Each is {boxes, colour, kind, labels, joined}. */
+  outline(group, sets) {
+    if (!this.#groups.has(group)) this.#groups.set(group, this.#svg.appendChild(h("svg:g", { "data-group": group })));
+    fill(this.#groups.get(group), sets.map(({ boxes, colour, kind = "", labels = [], joined }) =>
+      h("svg:g", { class: kind, color: colour },
+        joined && h("svg:polyline", { points: boxes.map(([x, y, w, t]) => [x + w / 2, y + t / 2]).join(" ") }),
+        ["halo", "line"].map((stroke) =>
+          h("svg:path", { class: stroke, d: boxes.map(([x, y, w, t]) => `M${x} ${y}h${w}v${t}h${-w}z`).join("") })),
+        labels.map((label, index) => h("svg:g", { transform: `translate(${boxes[index].slice(0, 2)})` },
+          h("svg:text", { x: 5, y: 17 }, label))))));
+  }
+
+  flyTo([x, y, width, height]) {
+    const grown = 1 + 2 * MARGIN;
+    const rect = this.#rect([x - MARGIN * width, y - MARGIN * height, grown * width, grown * height]);
+    this.#viewer.viewport.fitBounds(rect);
+  }
+
+  fit() {
+    this.#viewer.viewport.goHome();
+  }
+
+  zoom(factor) {
+    this.#viewer.viewport.zoomBy(factor).applyConstraints();
+  }
+
+  pan(across, down) {
+    const { width, height } = this.#viewer.viewport.getBounds();
+    this.#viewer.viewport.panBy(new OpenSeadragon.Point(across * width, down * height)).applyConstraints();
+  }
+
+  /** The part of the slide on screen, if any, and µm per screen pixel. */
+  view() {
+    const [x, y, width, height] = this.#onScreen();
+    const mpp = (width * this.facts.slide.mpp) / this.#glass.clientWidth;
+    return { box: this.#inside([x, y], [x + width, y + height]), mpp: Number(mpp.toPrecision(4)) };
+  }
+
+  /** Resolves to the box dragged out, or to null if the drag is called off. */
+  dragBox(colour) {
+    this.cancelDrag();
+    const sheet = this.#sheet;
+    const pointer = (event) => new OpenSeadragon.Point(event.offsetX, event.offsetY);
+    let start;
+    const boxTo = (event) => start && this.#inside(this.#at(start), this.#at(pointer(event)));
+    sheet.hidden = false;
+    sheet.onpointerdown = (event) => {
+      start = pointer(event);
+      sheet.setPointerCapture(event.pointerId);
+    };
+    sheet.onpointermove = (event) => this.outline("drag", [{ boxes: [boxTo(event)].filter(Boolean), colour }]);
+    return new Promise((resolve) => {
+      this.#stopDrag = (box = null) => {
+        sheet.hidden = true;
+        this.outline("drag", []);
+        resolve(box);
+      };
+      sheet.onpointerup = (event) => {
+        const isDrag = start && start.distanceTo(pointer(event)) >= MIN_DRAG_PX;
+        const box = isDrag && boxTo(event);
+        start = undefined;
+        if (box) this.#stopDrag(box);
+      };
+    });
+  }
+
+  cancelDrag() {
+    this.#stopDrag();
+  }
+
+  #add(tileSource, box) {
+    const { x, y, width } = this.#rect(box);
+    return new Promise((resolve, reject) => this.#viewer.addTiledImage({
+      tileSource, x, y, width,
+      success: (event) => resolve(event.item),
+      error: () => reject(new Error("A picture of this slide did not load; reload the page.")),
+    }));
+  }
+
+  #follow() {
+    const seen = this.#onScreen();
+    const slidePerScreenPx = seen[2] / this.#glass.clientWidth;
+    if (!Number.isFinite(slidePerScreenPx)) return;
+    this.#svg.setAttribute("viewBox", seen.join(" "));
+    this.#svg.style.setProperty("--px", slidePerScreenPx);
+    const mpp = slidePerScreenPx * this.facts.slide.mpp;
+    const decade = 10 ** Math.floor(Math.log10(140 * mpp));
+    const microns = [5, 2, 1].map((step) => step * decade).find((length) => length <= 140 * mpp);
+    fill(this.#scale, h("span", { style: `width: ${microns / mpp}px` }),
+      `${microns >= 1000 ? `${microns / 1000} mm` : `${microns} µm`} · ${magnification(mpp)}`);
+  }
+
+  // OpenSeadragon measures in widths of the slide, from the corner of its bounds.
+  #rect([x, y, width, height]) {
+    const [left, top, unit] = this.bounds;
+    return new OpenSeadragon.Rect((x - left) / unit, (y - top) / unit, width / unit, height / unit);
+  }
+
+  #onScreen() {
+    const [left, top, unit] = this.bounds;
+    const { x, y, width, height } = this.#viewer.viewport.getBounds(true);
+    return [left + x * unit, top + y * unit, width * unit, height * unit];
+  }
+
+  #at(pixel) {
+    const [x, y, width, height] = this.#onScreen();
+    return [x + (pixel.x * width) / this.#glass.clientWidth, y + (pixel.y * height) / this.#glass.clientHeight];
+  }
+
+  #inside(...corners) {
+    const [[x, right], [y, bottom]] = [0, 1].map((axis) => {
+      const [low, high] = [this.bounds[axis], this.bounds[axis] + this.bounds[axis + 2]];
+      return corners.map((corner) => Math.round(Math.min(high, Math.max(low, corner[axis])))).sort((a, b) => a - b);
+    });
+    return right > x && bottom > y ? [x, y, right - x, bottom - y] : null;
+  }
+}
