@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms
 
 from tests.slides.synthetic import corrupt_tiles, scene, write_slide
+from tools.arrays import resize
 from tools.errors import SlideError
 from tools.slides import sources
 from tools.slides.geometry import Box, Level, best_level
-from tools.slides.slide import open_slide, resize
+from tools.slides.slide import open_slide
 from tools.slides.tiles import read_batches, tile_side_px
 from tools.slides.tissue import find_tissue
 

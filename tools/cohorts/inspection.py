@@ -15,7 +15,6 @@ class Inspection:
     vendor: str
     width_px: int
     height_px: int
-    levels: int
     mpp: float
     mpp_source: str
     stain: str
@@ -52,7 +51,6 @@ def _inspect(out: Path, source: SlideInput, report: Report) -> Inspection:
             vendor=slide.layout.vendor,
             width_px=slide.layout.levels[0].width,
             height_px=slide.layout.levels[0].height,
-            levels=len(slide.layout.levels),
             mpp=round(slide.mpp, 4),
             mpp_source=slide.scale.source,
             stain=tissue.stain.value,

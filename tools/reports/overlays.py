@@ -4,8 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tools.arrays import Pixels
-from tools.slides.slide import resize
+from tools.arrays import Pixels, resize
 from tools.slides.tissue import Tissue
 
 _MAX_PX = 1400

@@ -9,15 +9,15 @@ from math import ceil
 from pathlib import Path
 from typing import Self
 
-import cv2
 import numpy as np
 from PIL import Image, ImageCms
 
-from tools.arrays import Pixels
+from tools.arrays import Pixels, resize
 from tools.errors import SlideError
 from tools.slides.geometry import Box, best_level
 from tools.slides.scale import Scale, find_scale
 from tools.slides.sources import PixelSource, TileError, open_source
+from tools.slides.tiled_tiff import speed_up
 
 MAX_UNREADABLE_SHARE = 0.1
 # No read takes more than this many stored pixels a side, so a missing pyramid costs no memory.
@@ -57,6 +57,8 @@ class Slide:
 
     def read_sized(self, box: Box, size: tuple[int, int]) -> Pixels:
         """The box as (width, height) pixels. Raises `TileError` if any of it is corrupt."""
+        if max(size) <= _BLOCK_PX // 4 and box.width <= 4 * size[0]:  # a tile, and the hot path
+            return self._read_block(box, Box(0, 0, *size))
         pixels = np.empty((size[1], size[0], 3), np.uint8)
         for part, target in self._blocks(box, size):
             pixels[target.y : target.bottom, target.x : target.right] = self._read_block(
@@ -147,7 +149,7 @@ def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     source = open_source(Path(path))
     try:
         if scale := find_scale(source.layout, mpp):
-            return Slide(Path(path), source, scale)
+            return Slide(Path(path), speed_up(Path(path), source), scale)
         width, height, _ = source.layout.levels[0]
         raise SlideError(
             f"The file ({width} × {height} px) records no plausible scale; give its µm per pixel "
@@ -164,14 +166,6 @@ def check_readable(unreadable_share: float, cause: str = "corrupt tiles") -> Non
             f"Over {MAX_UNREADABLE_SHARE:.0%} of the slide is unreadable ({cause}); copy or scan "
             "it again."
         )
-
-
-def resize(pixels: Pixels, size: tuple[int, int]) -> Pixels:
-    if pixels.shape[1::-1] == size:
-        return pixels
-    # Area averaging is right for real reductions, but blurs and is slow for slight ones.
-    method = cv2.INTER_AREA if pixels.shape[1] > 1.1 * size[0] else cv2.INTER_CUBIC
-    return np.asarray(cv2.resize(pixels, size, interpolation=method), np.uint8)
 
 
 def usable_cpus() -> int:

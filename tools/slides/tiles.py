@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MIN_TISSUE_SHARE = 0.25
 _MIN_STAINED_SHARE = 0.05
+_TILES_OVER_ONE_FAULT = 9  # one corrupt stored tile never fails a small slide
 
 
 def tile_side_px(slide_mpp: float, mpp: float, tile_px: int) -> int:
@@ -63,7 +64,7 @@ def read_batches(
             tiles = zip(batch, ahead.pop(0).result(), strict=True)
             good = {box: tile for box, tile in tiles if tile is not None}
             lost += len(set(batch)) - len(good)
-            if lost > 1:  # one corrupt tile never fails a slide
+            if lost > _TILES_OVER_ONE_FAULT:
                 check_readable(lost / len(boxes))
             if good:
                 yield list(good), np.stack(list(good.values()))
