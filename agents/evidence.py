@@ -31,6 +31,8 @@ class Step(_Record):
     """The probability that the view is not normal tissue."""
     supported: bool = True
     """An unsupported description carries no vote."""
+    running_vote: str | None = None
+    """How its trajectory would vote if it ended here."""
 
     @property
     def leading(self) -> str:
@@ -47,6 +49,10 @@ class Trajectory(_Record):
     vote: str | None = None
     probabilities: dict[str, float] = {}
 
+    @property
+    def supported_steps(self) -> list[Step]:
+        return [step for step in self.steps if step.supported]
+
 
 class Assessment(_Record):
     """Triage's conclusion."""
@@ -62,6 +68,8 @@ class Assessment(_Record):
     survey_tiles: int = 0
     closed: bool = False
     """Whether triage closed the case as benign."""
+    probabilities: dict[str, float] = {}
+    """Of a closed case, from all its tissue."""
 
 
 class Verdict(_Record):

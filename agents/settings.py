@@ -2,21 +2,31 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from tools.errors import UsageError
 
-TRAJECTORIES = 5
-MAX_STEPS = 10
+DEFAULT_TASK = "melanoma"
+TRAJECTORIES, STEPS = 5, 10
 CPU_BUDGET, GPU_BUDGET = 150, 2000
-MIN_BUDGET = TRAJECTORIES + 1
+_MAX_TRAJECTORIES, _MAX_STEPS = 50, 200
+
+AgentSet = Literal["default", "paper"]
+TriageName = Literal["default", "network", "survey"]
+NavigatorName = Literal[
+    "default", "unet", "unet-text", "unet-vision", "imitated", "exhaustive", "random", "colour"
+]
+DiagnoserName = Literal["default", "gpt2"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    task: str | Path = "melanoma"
-    """melanoma, rcc, lung, or a task's TOML file."""
+    task: str | Path | None = None
+    """melanoma (the default), rcc, lung, or a task's TOML file. A model brings its own."""
     encoder: str | None = None
     """A preset (keep by default), PRESET=FOLDER, a model's name or a folder."""
+    model: Path | None = None
+    """A folder from graphs.train, for learned scores and a calibrated diagnosis."""
     descriptions: Path | None = None
     """Class descriptions from graphs.gmatg, or a ViLa-MIL or CONCH prompt file."""
     region: Path | None = None
@@ -28,9 +38,39 @@ class Settings:
     """The same seed gives the same trajectories."""
     device: str | None = None
     """cpu, cuda or mps; the fastest one present by default."""
+    agents: AgentSet = "default"
+    """paper picks the PathFinder paper's variant of each agent that is not named."""
+    triage: TriageName | None = None
+    """network is the paper's; survey never closes a case."""
+    navigator: NavigatorName | None = None
+    """unet is the paper's, conditioned on T5; unet-text uses the encoder's text tower."""
+    diagnoser: DiagnoserName | None = None
+    """gpt2 is the paper's."""
+    trajectories: int = TRAJECTORIES
+    """How many trajectories vote."""
+    steps: int = STEPS
+    """The most views in each."""
+    no_feedback: bool = False
+    """Keep what the describer found from the navigator."""
 
     def __post_init__(self) -> None:
-        if self.budget is not None and self.budget < MIN_BUDGET:
-            raise UsageError(f"--budget {self.budget} is too few tiles; give {MIN_BUDGET} or more.")
+        if not (1 <= self.trajectories <= _MAX_TRAJECTORIES and 1 <= self.steps <= _MAX_STEPS):
+            raise UsageError(
+                f"Give --trajectories from 1 to {_MAX_TRAJECTORIES} and --steps from 1 to "
+                f"{_MAX_STEPS}."
+            )
+        if self.budget is not None and self.budget <= self.trajectories:
+            raise UsageError(
+                f"--budget {self.budget} is too few tiles; give {self.trajectories + 1} or more."
+            )
         if self.seed < 0:
             raise UsageError(f"--seed {self.seed} is negative; give 0 or more.")
+
+    @property
+    def chosen(self) -> tuple[TriageName, NavigatorName, DiagnoserName]:
+        if self.agents == "paper":
+            return self.triage or "network", self.navigator or "unet", self.diagnoser or "gpt2"
+        return self.triage or "default", self.navigator or "default", self.diagnoser or "default"
+
+    def budget_on(self, device: str) -> int:
+        return self.budget or (CPU_BUDGET if device == "cpu" else GPU_BUDGET)

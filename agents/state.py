@@ -2,9 +2,11 @@
 
 from typing import NotRequired, Required, TypedDict
 
-from langchain_core.messages import AIMessage, AnyMessage, ToolCall
+from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
 from agents.evidence import Assessment, Trajectory, Verdict
+from knowledge.tasks import Task
+from tools.slides.geometry import Box
 
 
 class CaseInput(TypedDict):
@@ -38,3 +40,14 @@ class Update(TypedDict, total=False):
 def calling(*calls: ToolCall) -> list[AnyMessage]:
     """A built-in agent acts as a chat model does: by a message that holds tool calls."""
     return [AIMessage("", tool_calls=list(calls))] if calls else []
+
+
+def reading_all_tissue(task: Task) -> list[AnyMessage]:
+    arguments = {"mpp": task.scales.benign_mpp}
+    return calling(ToolCall(name="read_all_tissue", args=arguments, id="all-tissue"))
+
+
+def tiles_read(state: CaseState) -> list[Box]:
+    """The answer to `reading_all_tissue`."""
+    answer = state["messages"][-1]
+    return [Box(*box) for box in answer.artifact] if isinstance(answer, ToolMessage) else []

@@ -1,6 +1,6 @@
 """The four roles. A variant of an agent is a class that fits its role; any mix works."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,7 +9,6 @@ import numpy as np
 from agents.case import Case, Survey
 from agents.evidence import Assessment, Step, Trajectory
 from tools.arrays import Floats
-from tools.cohorts.results import Basis
 from tools.slides.geometry import Box
 
 
@@ -18,6 +17,12 @@ class Triage(Protocol):
 
     def assess(self, case: Case, survey: Survey, assessment: Assessment) -> Assessment:
         """Add its own judgement to what has been measured."""
+
+    def may_close(self, survey: Survey) -> bool:
+        """Whether to read all tissue now, in the hope of closing the case as benign."""
+
+    def conclude(self, case: Case, tiles: Sequence[Box], assessment: Assessment) -> Assessment:
+        """Its judgement once all tissue has been read."""
 
 
 class Navigator(Protocol):
@@ -54,6 +59,10 @@ class Ballot:
 
 
 class Diagnoser(Protocol):
+    @property
+    def votes_cheaply(self) -> bool:
+        """Whether it is worth asking for a vote after every step."""
+
     def weigh(self, case: Case, trajectories: Sequence[Sequence[Step]]) -> Ballot:
         """Weigh each trajectory's supported steps, of which there is at least one."""
 
@@ -64,4 +73,7 @@ class Team:
     navigator: Navigator
     describer: Describer
     diagnoser: Diagnoser
-    basis: Basis
+
+
+def distinct_views(trajectories: Iterable[Iterable[Step]]) -> list[Step]:
+    return list({step.box: step for steps in trajectories for step in steps}.values())

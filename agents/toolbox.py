@@ -8,7 +8,6 @@ from langgraph.prebuilt import ToolRuntime
 from agents.context import Context
 from tools.slides.geometry import Box
 from tools.slides.sources import TileError
-from tools.slides.tiles import cover_tissue
 
 # Tools are built once, and pydantic cannot describe the context, which it never sees anyway.
 _Runtime = ToolRuntime[Any, Any]
@@ -19,7 +18,7 @@ def survey_slide(runtime: _Runtime) -> dict[str, float]:
     """Read all tissue at low power."""
     context: Context = runtime.context
     survey = context.survey(context.case(runtime.state))
-    return {"mpp": survey.mpp, "tiles": len(survey.tiles)}
+    return {"mpp": survey.mpp, "tiles": survey.tiles}
 
 
 @tool(response_format="content_and_artifact")
@@ -34,7 +33,8 @@ def view_region(
     if not case.tissue.stained_share_in(box)[0]:
         raise ToolException("The box holds only glass; choose one on tissue.")
     try:
-        case.picture(box)
+        if box not in case.known:
+            case.picture(box)
     except TileError:
         case.slide.unreadable.add(box)
         raise ToolException("That part of the slide is corrupt; choose another.") from None
@@ -45,10 +45,8 @@ def view_region(
 def read_all_tissue(mpp: float, runtime: _Runtime) -> tuple[str, list[Box]]:
     """Read every tile of tissue at this scale, whatever the budget."""
     context: Context = runtime.context
-    case = context.case(runtime.state)
-    tiles = cover_tissue(case.tissue, case.fitted_mpp(mpp), case.tile_px)
-    read = case.encode_all(tiles)
-    return f"Read {len(read)} of {len(tiles)} tiles.", read
+    read = context.case(runtime.state).read_all_tissue(mpp)
+    return f"Read {len(read)} tiles.", read
 
 
 TOOLS = (survey_slide, view_region, read_all_tissue)

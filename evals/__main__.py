@@ -1,11 +1,15 @@
 """`python -m evals`"""
 
+from evals.ablation.command import ablate
 from evals.commands import crossval, score
+from evals.mosaic.command import mosaic
 from tools.command import new_app, run_app
 
 app = new_app("evals", "Measure models and their results.")
 app.command(score)
 app.command(crossval)
+app.command(ablate)
+app.command(mosaic)
 
 if __name__ == "__main__":
     run_app(app)

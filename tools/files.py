@@ -6,10 +6,14 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
+from pydantic import BaseModel, ValidationError
 
-from tools.errors import InputError
+from tools.errors import InputError, first_problem
+
+Record = TypeVar("Record", bound=BaseModel)
 
 
 @contextmanager
@@ -50,6 +54,17 @@ def check_format(path: Path, found: object, newest: int) -> None:
         raise InputError(
             f"{path} has format {found}, but this release reads up to {newest}; upgrade it."
         )
+
+
+def read_record_file(path: Path, kind: type[Record], newest: int) -> Record:
+    """A JSON file of our own design, checked for its format number and its fields."""
+    try:
+        fields = json.loads(read_text(path))
+        check_format(path, fields.get("format") if isinstance(fields, dict) else None, newest)
+        return kind.model_validate(fields)
+    except (ValueError, RecursionError) as error:
+        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        raise InputError(f"{path} is damaged ({cause}); copy or make it again.") from None
 
 
 def sha256_of(path: Path) -> str:

@@ -11,7 +11,7 @@ from tools.slides.geometry import Box
 
 NO_FINDING = "no clear finding"
 _FINDINGS_PER_VIEW = 2
-_MIN_PROBABILITY = 0.3
+_MIN_PROBABILITY, _MIN_TIMES_CHANCE = 0.3, 1.2
 
 
 @dataclass(frozen=True)
@@ -23,25 +23,35 @@ class MatchingDescriber:
         return self.vocabulary.encoder.info.knows_histology
 
     def describe(self, case: Case, boxes: Sequence[Box]) -> list[Step]:
-        return [
-            self._step(box, case.mpp_of(box), feature)
-            for box, feature in zip(boxes, case.features(boxes), strict=True)
-        ]
+        steps = []
+        for box, feature in zip(boxes, case.features(boxes), strict=True):
+            mpp = case.mpp_of(box)
+            row = self.vocabulary.probabilities(feature, mpp)
+            scores = dict(zip(self.vocabulary.labels, row.tolist(), strict=True))
+            lesion = row[self.vocabulary.is_lesion].sum()
+            steps.append(describe_view(box, mpp, feature, scores, lesion, self.vocabulary))
+        return steps
 
-    def _step(self, box: Box, mpp: float, feature: Floats) -> Step:
-        probabilities = self.vocabulary.probabilities(feature, mpp)
-        label = self.vocabulary.labels[probabilities.argmax()]
-        is_clear = probabilities.max() >= max(_MIN_PROBABILITY, 1.2 / len(probabilities))
-        findings = self.vocabulary.best_findings(feature, mpp, label, _FINDINGS_PER_VIEW * is_clear)
-        text = " ".join(finding.text for finding in findings)
-        return Step(
-            box=box,
-            mpp=mpp,
-            description=f"resembles: {text}" if text else NO_FINDING,
-            sources=findings,
-            scores={
-                label: float(f"{p:.4g}")
-                for label, p in zip(self.vocabulary.labels, probabilities, strict=True)
-            },
-            lesion=round(float(probabilities[self.vocabulary.is_lesion].sum()), 4),
-        )
+
+def describe_view(
+    box: Box,
+    mpp: float,
+    feature: Floats,
+    scores: dict[str, float],
+    lesion: float,
+    vocabulary: Vocabulary | None,
+) -> Step:
+    """A step with the leading label's best findings, if that label clearly leads."""
+    label = max(scores, key=scores.__getitem__)
+    findings = []
+    if vocabulary and scores[label] >= max(_MIN_PROBABILITY, _MIN_TIMES_CHANCE / len(scores)):
+        findings = vocabulary.best_findings(feature, mpp, label, _FINDINGS_PER_VIEW)
+    text = " ".join(finding.text for finding in findings)
+    return Step(
+        box=box,
+        mpp=mpp,
+        description=f"resembles: {text}" if text else NO_FINDING,
+        sources=findings,
+        scores={label: float(f"{p:.4g}") for label, p in scores.items()},
+        lesion=round(float(lesion), 4),
+    )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agents.evidence import Finding
-from knowledge.descriptions import Power, Sentence, lookalike_sentences
+from knowledge.descriptions import Power, Sentence, lookalike_sentences, naming
 from knowledge.tasks import Lookalike, Task
 from tools.arrays import Floats, softmax, unit_rows
 
@@ -69,10 +69,6 @@ class Vocabulary:
         if sentences := self._sentences[label, power]:
             vector = vector + unit_rows(np.mean([self._vectors[s.text] for s in sentences], axis=0))
         return unit_rows(vector)
-
-
-def naming(name: str) -> str:
-    return f"An H&E image of {name}."
 
 
 def _power(mpp: float) -> Power:

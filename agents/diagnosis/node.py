@@ -1,51 +1,61 @@
 """The diagnosis agent's turns: it votes and, before any benign call, reads all tissue."""
 
-from langchain_core.messages import ToolCall, ToolMessage
+from collections.abc import Sequence
+
 from langgraph.runtime import Runtime
 
+from agents.case import Case
 from agents.context import Context
 from agents.diagnosis.rules import (
     CREDIBLE_FOCUS,
+    bars_benign_call,
     by_class,
     reach_verdict,
     worse_classes,
     worse_focus,
 )
-from agents.evidence import Verdict
-from agents.state import CaseState, Update, calling
-from tools.slides.geometry import LEVEL_TOLERANCE, Box
+from agents.evidence import Step, Verdict
+from agents.state import CaseState, Update, reading_all_tissue, tiles_read
 
 _MAX_FOCI = 10
+_MAX_STEPS_WITH_RUNNING_VOTES = 20
 
 
 def diagnosis(state: CaseState, runtime: Runtime[Context]) -> Update:
-    context = runtime.context
-    if refusal := state["triage"].refusal:
-        return {"verdict": Verdict(status="indeterminate", reason=refusal)}
+    context, triage = runtime.context, state["triage"]
+    benign = context.task.benign
+    if triage.refusal:
+        return {"verdict": Verdict(status="indeterminate", reason=triage.refusal)}
+    if triage.closed and benign:
+        closed = Verdict(
+            status="diagnosed",
+            diagnosis=benign,
+            reason="Triage read all tissue, found nothing suspicious and closed the case.",
+            probabilities=triage.probabilities,
+            most_like=[benign],
+        )
+        return {"verdict": closed}
     if "verdict" in state:
         return {"verdict": _confirm_benign(state, context), "messages": []}
     update = _vote(state, context)
-    if context.task.benign is None or update["verdict"].diagnosis != context.task.benign:
-        return update
-    arguments = {"mpp": context.task.scales.benign_mpp}
-    update["messages"] = calling(ToolCall(name="read_all_tissue", args=arguments, id="all-tissue"))
+    if benign and update["verdict"].diagnosis == benign:
+        update["messages"] = reading_all_tissue(context.task)
     return update
 
 
 def _vote(state: CaseState, context: Context) -> Update:
-    task, trajectories = context.task, list(state["trajectories"])
+    task, case, trajectories = context.task, context.case(state), list(state["trajectories"])
     voters = {
-        index: steps
-        for index, each in enumerate(trajectories)
-        if (steps := [step for step in each.steps if step.supported])
+        i: each.supported_steps for i, each in enumerate(trajectories) if each.supported_steps
     }
     if not voters:
         reason = "No view gave a supported finding; check the slide and the describer."
         return {"verdict": Verdict(status="indeterminate", reason=reason)}
-    ballot = context.team.diagnoser.weigh(context.case(state), list(voters.values()))
+    ballot = context.team.diagnoser.weigh(case, list(voters.values()))
     for index, probabilities in zip(voters, ballot.by_trajectory, strict=True):
         trajectories[index] = trajectories[index].model_copy(
             update={
+                "steps": _with_running_votes(context, case, trajectories[index].steps),
                 "vote": task.class_ids[probabilities.argmax()],
                 "probabilities": by_class(task, probabilities),
             }
@@ -54,32 +64,30 @@ def _vote(state: CaseState, context: Context) -> Update:
     return {"trajectories": trajectories, "verdict": verdict}
 
 
+def _with_running_votes(context: Context, case: Case, steps: Sequence[Step]) -> Sequence[Step]:
+    diagnoser = context.team.diagnoser
+    if not diagnoser.votes_cheaply or len(steps) > _MAX_STEPS_WITH_RUNNING_VOTES:
+        return steps
+    so_far = [[step for step in steps[: end + 1] if step.supported] for end in range(len(steps))]
+    votes = iter(diagnoser.weigh(case, list(filter(None, so_far))).by_trajectory.argmax(axis=1))
+    return [
+        step.model_copy(update={"running_vote": context.task.class_ids[next(votes)]})
+        if seen
+        else step
+        for step, seen in zip(steps, so_far, strict=True)
+    ]
+
+
 def _confirm_benign(state: CaseState, context: Context) -> Verdict:
     task, case, verdict = context.task, context.case(state), state["verdict"]
-    answer = state["messages"][-1]
-    tiles = [Box(*box) for box in answer.artifact] if isinstance(answer, ToolMessage) else []
-    views = context.team.describer.describe(case, tiles)
     worse = worse_classes(task, verdict.most_like)
-    foci = sorted(views, key=lambda view: -view.share_of(worse))[:_MAX_FOCI]
-
-    reason = worse_focus(task, verdict.most_like, foci)
-    if case.slide.unreadable:
-        reason = reason or "Part of the slide is unreadable, so it cannot be called benign."
-    if case.slide.mpp > task.scales.benign_mpp * (1 + LEVEL_TOLERANCE):
-        reason = reason or (
-            f"A benign call needs {task.scales.benign_mpp:g} µm per pixel; give a finer scan."
-        )
-    if reason is None:
-        return verdict
-    return verdict.model_copy(
-        update={
-            "status": "indeterminate",
-            "diagnosis": None,
-            "reason": reason,
-            "foci": [
-                focus.model_copy(update={"box": focus.box.intersection(case.slide.bounds)})
-                for focus in foci
-                if focus.share_of(worse) >= CREDIBLE_FOCUS
-            ],
-        }
-    )
+    views = context.team.describer.describe(case, tiles_read(state))
+    foci = [
+        view.model_copy(update={"box": view.box.intersection(case.slide.bounds)})
+        for view in sorted(views, key=lambda view: -view.share_of(worse))[:_MAX_FOCI]
+        if view.share_of(worse) >= CREDIBLE_FOCUS
+    ]
+    if reason := worse_focus(task, verdict.most_like, foci) or bars_benign_call(case):
+        changes = {"status": "indeterminate", "diagnosis": None, "reason": reason, "foci": foci}
+        return verdict.model_copy(update=changes)
+    return verdict

@@ -7,7 +7,7 @@ import numpy as np
 
 from agents.case import Case
 from agents.evidence import Step
-from agents.team import Ballot
+from agents.team import Ballot, distinct_views
 from knowledge.tasks import Task
 from tools.arrays import Floats, softmax
 from tools.models.info import EncoderInfo
@@ -21,11 +21,12 @@ _MIN_PROBABILITY = 0.6
 class PoolingDiagnoser:
     task: Task
     encoder: EncoderInfo
+    votes_cheaply: bool = True
 
     def weigh(self, case: Case, trajectories: Sequence[Sequence[Step]]) -> Ballot:
         by_trajectory = softmax([_pooled(steps, self.task.class_ids) for steps in trajectories])
         overall = by_trajectory.mean(axis=0)
-        views = list({step.box: step for steps in trajectories for step in steps}.values())
+        views = distinct_views(trajectories)
         doubts = (self._unearned(), self._none_of_these(views), self._too_close(overall))
         return Ballot(
             by_trajectory, overall, tuple(filter(None, doubts)), self.task.report_together
@@ -40,10 +41,8 @@ class PoolingDiagnoser:
         )
 
     def _none_of_these(self, views: list[Step]) -> str | None:
-        mimics = [each.name for each in self.task.mimics]
-        lesions = [*self.task.class_ids, *mimics]
-        if (leader := lesions[_pooled(views, lesions).argmax()]) in mimics:
-            return f"The views are more like {leader}, a mimic, than any class."
+        if mimic := leading_mimic(self.task, views):
+            return mimic
         credible = sum(view.share_of(self.task.class_ids) >= _CREDIBLE for view in views)
         if credible < min(2, len(views)):
             return "No class stands out from normal tissue."
@@ -54,6 +53,13 @@ class PoolingDiagnoser:
         if max(overall.max(), overall[together].sum()) < _MIN_PROBABILITY:
             return "The leading classes are too close to call."
         return None
+
+
+def leading_mimic(task: Task, views: Sequence[Step]) -> str | None:
+    lesions = [*task.class_ids, *(each.name for each in task.mimics)]
+    if (leader := lesions[_pooled(views, lesions).argmax()]) in task.class_ids:
+        return None
+    return f"The views are more like {leader}, a mimic, than any class."
 
 
 def _pooled(steps: Sequence[Step], labels: Sequence[str]) -> Floats:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from agents.case import Case
 from agents.evidence import Assessment, Step, Trajectory, Verdict
 from agents.team import Ballot
 from knowledge.tasks import Task
+from tools.slides.geometry import LEVEL_TOLERANCE
 
 CREDIBLE_FOCUS = 0.8
 
@@ -16,7 +18,7 @@ def reach_verdict(
 ) -> Verdict:
     leading = task.class_ids[int(np.argmax(ballot.overall))]
     most_like = list(ballot.together) if leading in ballot.together else [leading]
-    views = [step for each in trajectories for step in each.steps if step.supported]
+    views = [step for each in trajectories for step in each.supported_steps]
     doubts = (
         _wrong_organ(task, triage),
         *ballot.doubts,
@@ -52,6 +54,15 @@ def worse_focus(task: Task, called: Sequence[str], views: Sequence[Step]) -> str
         return None
     name = task.class_names[max(worse, key=focus.scores.__getitem__)]
     return f"A focus at x {focus.box.x}, y {focus.box.y} is more like {name}; review it."
+
+
+def bars_benign_call(case: Case) -> str | None:
+    """Why even reading all tissue cannot show this slide to be benign."""
+    if case.slide.unreadable:
+        return "Part of the slide is unreadable, so it cannot be called benign."
+    if case.slide.mpp > case.scales.benign_mpp * (1 + LEVEL_TOLERANCE):
+        return f"A benign call needs {case.scales.benign_mpp:g} µm per pixel; give a finer scan."
+    return None
 
 
 def _wrong_organ(task: Task, triage: Assessment) -> str | None:

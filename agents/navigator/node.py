@@ -1,12 +1,11 @@
 """The navigator's turn: all trajectories advance together, each by a tool call."""
 
-import numpy as np
 from langchain_core.messages import ToolCall
 from langgraph.runtime import Runtime
 
 from agents.context import Context
 from agents.evidence import Trajectory
-from agents.settings import TRAJECTORIES
+from agents.navigator.walking import round_random, with_tries
 from agents.state import CaseState, Update, calling
 
 
@@ -17,9 +16,8 @@ def navigator(state: CaseState, runtime: Runtime[Context]) -> Update:
     if done >= rounds:
         return {"messages": []}
     context.report(f"step {done + 1} of {rounds}")
-    trajectories = state.get("trajectories") or [Trajectory()] * TRAJECTORIES
-    # Seeded by round, so that a resumed run draws what an unbroken one would.
-    random = np.random.default_rng([context.settings.seed, done])
+    trajectories = state.get("trajectories") or [Trajectory()] * case.effort.trajectories
+    random = round_random(context.settings.seed, done)
     views = context.team.navigator.next_views(case, context.survey(case), trajectories, random)
     calls = [
         ToolCall(
@@ -33,8 +31,5 @@ def navigator(state: CaseState, runtime: Runtime[Context]) -> Update:
     return {
         "round": done + 1,
         "messages": calling(*calls),
-        "trajectories": [
-            each.model_copy(update={"tried": each.tried + boxes})
-            for each, boxes in zip(trajectories, views, strict=True)
-        ],
+        "trajectories": with_tries(trajectories, views),
     }

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agents.describer.vocabulary import naming
+from agents.evidence import Assessment
+from knowledge.descriptions import naming
 from knowledge.tasks import Task
 from tools.arrays import Floats, softmax
 
@@ -19,8 +20,11 @@ ORGANS = (
 _MAX_OWN, _MIN_OTHER = 0.1, 0.5
 
 
-def other_organ(encoder: "Encoder", task: Task, features: Floats) -> str | None:
-    """The organ that the tissue clearly resembles, if that is not the task's."""
+def check_organ(
+    encoder: "Encoder", task: Task, features: Floats, assessment: Assessment
+) -> Assessment:
+    if not encoder.info.knows_histology:
+        return assessment
 
     def best_match(organ: str, *more: str) -> Floats:
         names = (f"normal {organ} tissue", f"a tumor of the {organ}", *more)
@@ -32,5 +36,6 @@ def other_organ(encoder: "Encoder", task: Task, features: Floats) -> str | None:
     cosines = np.column_stack([own, *map(best_match, others)])
     shares = softmax((encoder.info.logit_scale or 1.0) * cosines).mean(axis=0)
     if shares[0] < _MAX_OWN and shares.max() > _MIN_OTHER:
-        return others[shares.argmax() - 1]
-    return None
+        seen = others[shares.argmax() - 1]
+        return assessment.model_copy(update={"organ": "differs", "organ_seen": seen})
+    return assessment.model_copy(update={"organ": "fits"})

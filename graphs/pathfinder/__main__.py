@@ -5,12 +5,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from agents.brief import read_brief
+from agents.departures import departures
 from graphs.pathfinder import Result, Settings, diagnose
 from graphs.pathfinder.result import REPORT_NAME
-from knowledge.tasks import load_task
 from tools.cohorts.results import RESULTS_NAME
 from tools.cohorts.runner import DEFAULT_TIMEOUT_S
-from tools.command import new_app, run_app, stdout
+from tools.command import new_app, run_app, stderr, stdout
 
 app = new_app("graphs.pathfinder")
 
@@ -36,8 +37,11 @@ def main(
         timeout: Seconds with no progress after which a slide fails.
     """
     settings = settings or Settings()
-    task = load_task(settings.task)
+    brief = read_brief(settings)
+    task = brief.task
     stdout.print(f"Task: {task.name} ({'; '.join(task.class_names.values())})")
+    if settings.agents == "paper" and brief.agents:
+        stderr.print(*departures(brief.agents.encoder.name, brief.agents.resampled_cases), sep="\n")
 
     def show(result: Result) -> None:
         stdout.print(f"\n{result.slide_id}: {result.headline}")

@@ -5,10 +5,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from agents.brief import read_brief
 from agents.settings import Settings
 from graphs.pathfinder.result import Result
-from knowledge.descriptions import load_descriptions
-from knowledge.tasks import load_task
 from tools.cohorts.inputs import SlideInput, SlidePaths, find_slides
 from tools.cohorts.results import check_same_classes, write_results
 from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Job, Report, run_slides
@@ -30,8 +29,8 @@ def diagnose(
 ) -> list[Result]:
     """Diagnose files, folders or a table of slides. A slide that fails has the status `failed`."""
     settings, out = settings or Settings(), Path(out)
-    task, sources = load_task(settings.task), find_slides(slides, mpp)
-    load_descriptions(task, settings.descriptions)  # a bad file shows before any model loads
+    brief, sources = read_brief(settings), find_slides(slides, mpp)
+    task = brief.task
     _check_region(settings.region, len(sources))
     check_same_classes(out, task.class_ids)
     if langsmith:
@@ -48,7 +47,7 @@ def diagnose(
                 class_names=task.class_names,
                 status="failed",
                 reason=outcome.error or "",
-                basis="zero-shot",
+                basis=brief.basis,
             )
             results.append(result)
             on_result(result)
@@ -79,7 +78,7 @@ def _start(settings: Settings, out: Path, langsmith: bool, *, may_fall_back: boo
     try:
         _ = context.team
     except ModelAccessError:
-        if settings.encoder or not may_fall_back:
+        if settings.encoder or settings.model or not may_fall_back:
             raise
         stderr.print(
             f"Hugging Face refused the default encoder, {DEFAULT_ENCODER}; going on with "

@@ -12,8 +12,6 @@ from agents.state import CaseInput, CaseState
 from agents.toolbox import TOOLS
 from agents.triage.node import triage
 
-_READER_OF = {"survey_slide": "triage", "view_region": "describer", "read_all_tissue": "diagnosis"}
-
 
 def after_triage(state: CaseState) -> str:
     if state["messages"]:
@@ -26,7 +24,9 @@ def after_navigator(state: CaseState) -> str:
 
 
 def after_tools(state: CaseState) -> str:
-    return _READER_OF[state["messages"][-1].name or ""]
+    if "verdict" in state:
+        return "diagnosis"
+    return "describer" if "round" in state else "triage"
 
 
 def after_diagnosis(state: CaseState) -> str:

@@ -1,5 +1,6 @@
 """A result as a report for people, and as boxes for QuPath."""
 
+from itertools import cycle
 from pathlib import Path
 
 from PIL import ImageColor
@@ -23,7 +24,7 @@ _MAX_PICTURES = 100
 def write_evidence(folder: Path, result: Result, case: Case) -> None:
     marks = [
         _mark(result, step, f"{number}.{position}", f"Trajectory {number}", colour)
-        for number, (each, colour) in enumerate(zip(result.trajectories, _COLOURS, strict=False), 1)
+        for number, (each, colour) in enumerate(zip(result.trajectories, cycle(_COLOURS)), 1)
         for position, step in enumerate(each.steps, 1)
     ]
     marks += [
@@ -36,9 +37,8 @@ def write_evidence(folder: Path, result: Result, case: Case) -> None:
 def write_report(folder: Path, result: Result, case: Case) -> None:
     overview = case.slide.for_display(shrunk(case.tissue.overview))
     importance = None
-    if case.survey is not None:
-        weights = case.survey.log_importance - case.survey.log_importance.min()
-        importance = heat_map(case.tissue, overview, case.cells, weights / max(weights.max(), 1e-6))
+    if cells := result.importance:
+        importance = heat_map(case.tissue, overview, cells.boxes, cells.values)
 
     views: dict[Box, tuple[Step, list[str]]] = {}
     for position, step in enumerate(result.foci, 1):
@@ -61,7 +61,7 @@ def write_report(folder: Path, result: Result, case: Case) -> None:
         ],
         view_count=len(views),
         anchors={step.box: f"view-{index}" for index, (step, _) in enumerate(shown)},
-        colours=_COLOURS,
+        colours=_COLOURS * len(result.trajectories),
         focus_colour=_FOCUS_COLOUR,
         magnification=magnification,
     )

@@ -1,16 +1,17 @@
 """`result.json`."""
 
-import json
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from agents.evidence import Assessment, Step, Trajectory
 from tools.cohorts.results import Basis, ResultRow, Status
-from tools.errors import InputError, first_problem
-from tools.files import check_format, read_text, write_json
+from tools.files import read_record_file, write_json
 from tools.slides.geometry import Box
+
+if TYPE_CHECKING:
+    from tools.slides.slide import Slide
 
 FORMAT = 1
 RESULT_NAME = "result.json"
@@ -27,6 +28,25 @@ class SlideFacts(BaseModel):
     has_icc_profile: bool
     encoder_colours: str = "as scanned"
     """The profile is applied to pictures for people only."""
+
+    @classmethod
+    def of(cls, slide: "Slide") -> Self:
+        return cls(
+            path=str(slide.path.resolve()),
+            vendor=slide.layout.vendor,
+            bounds=slide.bounds,
+            mpp=slide.mpp,
+            mpp_source=slide.scale.source,
+            unreadable_tiles=len(slide.unreadable),
+            has_icc_profile=slide.layout.icc_profile is not None,
+        )
+
+
+class Importance(BaseModel):
+    """The survey's map: each cell's value runs from the slide's lowest, 0, to its highest, 1."""
+
+    boxes: list[Box]
+    values: list[float]
 
 
 class Result(BaseModel):
@@ -50,6 +70,8 @@ class Result(BaseModel):
     provenance: dict[str, Any] = {}
     trajectories: list[Trajectory] = []
     foci: list[Step] = []
+    trained_on_patient: bool = False
+    importance: Importance | None = None
 
     @property
     def headline(self) -> str:
@@ -80,11 +102,4 @@ class Result(BaseModel):
 
 def load_result(folder: Path) -> Result:
     """The result in a slide's output folder."""
-    path = Path(folder) / RESULT_NAME
-    try:
-        fields = json.loads(read_text(path))
-        check_format(path, fields.get("format"), FORMAT)
-        return Result.model_validate(fields)
-    except (ValueError, AttributeError) as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
-        raise InputError(f"{path} is not a result ({cause}); run the slide again.") from None
+    return read_record_file(Path(folder) / RESULT_NAME, Result, FORMAT)

@@ -1,25 +1,29 @@
 """`python -m graphs.train --task T --labels CSV (--slides DIR | --features DIR) --out DIR`"""
 
-from graphs.train import DataSettings, TrainSettings, train
+from graphs.train import AgentSettings, DataSettings, TrainSettings, train
 from tools.command import new_app, print_table, run_app, stdout
 
 app = new_app("graphs.train")
 
 
 @app.default
-def main(*, data: DataSettings, settings: TrainSettings) -> int:
-    """Train a calibrated classifier from slides or features, and a label sheet."""
+def main(
+    *, data: DataSettings, settings: TrainSettings, agents: AgentSettings | None = None
+) -> int:
+    """Train a calibrated classifier and, from slides, PathFinder's agents."""
+    from agents.card import pathfinder_notes
     from agents.classifier.card import CARD_NAME, PART_TITLES, warnings_for
     from tools.reports.evaluation import figures_table
 
-    trained = train(data, settings, stdout.print)
+    trained = train(data, settings, stdout.print, agents)
     if (record := trained.record) is None:
         stdout.print("Dry run: nothing was trained or written.")
     else:
         header, *rows = figures_table({PART_TITLES[p]: f for p, f in record.card.figures.items()})
         stdout.print()
         print_table(header, rows)
-        stdout.print("", *warnings_for(record), f"Model card: {settings.out / CARD_NAME}", sep="\n")
+        stdout.print("", *warnings_for(record), *pathfinder_notes(settings.out, record), sep="\n")
+        stdout.print(f"Model card: {settings.out / CARD_NAME}")
     return int(bool(trained.faults))
 
 

@@ -1,40 +1,56 @@
 """What the nodes share: the settings, the data, and the model as it takes shape."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
 from agents.classifier.sentences import Descriptions, Problem
 from graphs.train.data import LabelledData, Say
-from graphs.train.settings import DataSettings, TrainSettings
+from graphs.train.settings import AgentSettings, DataSettings, TrainSettings
 from knowledge.descriptions import load_descriptions
 from tools.cohorts.cohort import given_parts
+from tools.cohorts.labels import slide_key
+from tools.cohorts.viewports import Viewport, read_viewports
+from tools.files import sha256_of
 from tools.learning.bags import Ints, Names
 from tools.models.hub import pick_device
+from tools.slides.annotations import find_annotations
 
 if TYPE_CHECKING:
     from agents.classifier.model import TrainedModel
     from agents.classifier.record import Part
+    from agents.trained_roster import TrainedRoster
     from tools.learning.metrics import Predictions
+    from tools.models.encoder import Encoder
 
 _CHECKPOINTS_NAME = ".checkpoints"
+
+
+class Run(TypedDict):
+    """What every network's fitter takes."""
+
+    seed: int
+    device: str
+    checkpoint: Path
 
 
 @dataclass
 class TrainContext:
     data_settings: DataSettings
     settings: TrainSettings
+    agent_settings: AgentSettings = field(default_factory=AgentSettings)
 
     def __post_init__(self) -> None:
         self.say: Say = lambda line: None
         self.out = Path(self.settings.out)
         self.model: TrainedModel
         self.predictions: dict[Part, Predictions] = {}
+        self.roster: TrainedRoster | None = None
 
     @cached_property
     def data(self) -> LabelledData:
@@ -59,6 +75,31 @@ class TrainContext:
         cohort = self.data.cohort
         return given_parts(cohort.slides, cohort.examples.patients, self.settings.splits)[0]
 
+    @cached_property
+    def encoder(self) -> "Encoder":
+        """The one that embedded the slides."""
+        from tools.models.encoder import load_encoder
+
+        return self.data.encoder or load_encoder(self.data_settings.encoder, self.device)
+
+    @cached_property
+    def viewports(self) -> dict[str, list[Viewport]]:
+        path = self.agent_settings.viewports
+        logs = read_viewports(Path(path)) if path else {}
+        return {slide_key(slide_id): log for slide_id, log in logs.items()}
+
+    @cached_property
+    def annotations(self) -> dict[str, Path]:
+        """The labelled slides' files, by slide id."""
+        if not (folder := self.agent_settings.annotations):
+            return {}
+        names = (slide.slide_id for slide in self.data.slides)
+        return {name: path for name in names if (path := find_annotations(Path(folder), name))}
+
+    def run_of(self, network: str) -> Run:
+        checkpoint = self.checkpoints / f"{network}.safetensors"
+        return {"seed": self.settings.seed, "device": self.device, "checkpoint": checkpoint}
+
     def rows(self, *parts: str) -> Ints:
         return np.flatnonzero(np.isin(self.parts, parts))
 
@@ -68,7 +109,10 @@ class TrainContext:
         settings, data = self.settings, self.data
         facts = (data.cohort.digest, self.parts.tolist(), data.task, self.descriptions)
         choices = (settings.classifier, settings.seed, version("pathfinder-gmat"))
-        return hashlib.sha256(repr((facts, choices)).encode()).hexdigest()[:16]
+        options = replace(self.agent_settings, annotations=None, viewports=None)
+        outlines = {name: sha256_of(path) for name, path in self.annotations.items()}
+        agents = (options, outlines, self.viewports) if data.sources else ()
+        return hashlib.sha256(repr((facts, choices, agents)).encode()).hexdigest()[:16]
 
     @property
     def checkpoints(self) -> Path:

@@ -7,6 +7,7 @@ from typing import TypedDict
 import numpy as np
 from langgraph.runtime import Runtime
 
+from agents.card import agents_sections
 from agents.classifier.calls import as_predictions
 from agents.classifier.card import fill_card, write_card
 from agents.classifier.folder import RECORD_NAME, read_record, save_model
@@ -25,6 +26,7 @@ class TrainState(TypedDict, total=False):
     is_finished: bool
     """Whether the folder already holds this very model."""
     recipe: str
+    targets: dict[str, int]
     figures: dict[str, dict[str, float]]
     model: str
 
@@ -102,7 +104,11 @@ def evaluate(state: TrainState, runtime: Runtime[TrainContext]) -> TrainState:
 
 def save(state: TrainState, runtime: Runtime[TrainContext]) -> TrainState:
     context = runtime.context
-    write_card(context.out, context.model.record, context.predictions)
+    sections = []
+    if context.roster:
+        sections = agents_sections(context.roster.fitted.record)
+        context.roster.fitted.save(context.out)
+    write_card(context.out, context.model.record, context.predictions, sections)
     save_model(context.model, context.out)
     shutil.rmtree(context.checkpoints.parent, ignore_errors=True)
     return {"model": str(context.out)}

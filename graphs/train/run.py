@@ -2,12 +2,14 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
-from graphs.train.settings import DataSettings, TrainSettings
+from agents.departures import PAPER_ENCODER, departures
+from graphs.train.settings import AgentSettings, DataSettings, TrainSettings
+from tools.command import stderr
 
 if TYPE_CHECKING:
     from agents.classifier.record import ModelRecord
@@ -22,7 +24,10 @@ class Trained:
 
 
 def train(
-    data: DataSettings, settings: TrainSettings, say: Callable[[str], None] = print
+    data: DataSettings,
+    settings: TrainSettings,
+    say: Callable[[str], None] = print,
+    agents: AgentSettings | None = None,
 ) -> Trained:
     """Train a model into `settings.out`. An interrupted run goes on from its last epoch."""
     from agents.classifier.folder import read_record
@@ -31,7 +36,12 @@ def train(
     from tools.traces.recording import record_trace
     from tools.traces.records import TRACE_NAME
 
-    context = TrainContext(data, settings)
+    agents = agents or AgentSettings()
+    if agents.agents == "paper":
+        data = replace(data, encoder=data.encoder or PAPER_ENCODER)
+        for line in departures(str(data.encoder), agents.cases):
+            stderr.print(line)
+    context = TrainContext(data, settings, agents)
     context.say = say
     # The trace joins the model only once there is one, so a refused run leaves nothing behind.
     with TemporaryDirectory() as scratch:

@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from cyclopts import Parameter
 
 from agents.classifier.recipes import Design
+from agents.departures import PAPER_CASES
+from agents.settings import AgentSet, NavigatorName, Settings
 from tools.cohorts.label_options import LabelOptions
 from tools.errors import UsageError
 
@@ -65,3 +68,42 @@ class TrainSettings:
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise UsageError("--seed must be 0 or more.")
+
+
+@Parameter(name="*", group="PathFinder's agents, trained with --slides")
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings:
+    annotations: Path | None = None
+    """A folder of lesion outlines, in files named as the slides are."""
+    viewports: Path | None = None
+    """A CSV of where people looked, as `python -m tools view` records it."""
+    agents: AgentSet = "default"
+    """paper trains the PathFinder paper's variant of each agent, on QuiltNet by default."""
+    triage: Literal["default", "network"] | None = None
+    """network is the paper's."""
+    navigator: tuple[NavigatorName, ...] = ()
+    """Also train and calibrate this one; repeat it for more."""
+    diagnoser: Literal["default", "gpt2"] | None = None
+    """gpt2 is the paper's. It learns from the first navigator named."""
+    epochs: int | None = None
+    """The most for the triage network (100) and the U-Net (30)."""
+    cases: int = PAPER_CASES
+    """How many resampled cases GPT-2 trains on."""
+
+    def __post_init__(self) -> None:
+        if self.cases < 1 or (self.epochs is not None and self.epochs < 1):
+            raise UsageError("--epochs and --cases must be 1 or more.")
+
+    @property
+    def navigators(self) -> tuple[NavigatorName, ...]:
+        """`navigator`, which Python callers may also give as one name."""
+        given = (self.navigator,) if isinstance(self.navigator, str) else self.navigator
+        return given or (("unet",) if self.agents == "paper" else ())
+
+    @property
+    def chosen_triage(self) -> str:
+        return Settings(agents=self.agents, triage=self.triage).chosen[0]
+
+    @property
+    def chosen_diagnoser(self) -> str:
+        return Settings(agents=self.agents, diagnoser=self.diagnoser).chosen[2]

@@ -62,6 +62,10 @@ class ScriptedEncoder:
         shares[:, len(COLOURS)] = 3 * self.sees_liver
         return unit_rows(shares)
 
+    def encode_with_tokens(self, tiles):
+        vectors = self.encode_images(tiles)
+        return vectors, vectors[:, None, None]
+
     def encode_texts(self, texts):
         named = np.array([[word in text for word in WORDS] for text in texts])
         return unit_rows(np.column_stack([named, ~named.any(axis=1)]))

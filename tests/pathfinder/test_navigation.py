@@ -85,7 +85,7 @@ def test_the_survey_coarsens_to_fit_the_budget(slide, tmp_path):
 def test_a_gpu_gets_a_larger_budget(tmp_path):
     context = scripted_context(tmp_path)
     context.encoder.device = "cuda"
-    assert context.budget == 2000
+    assert context.effort.budget == 2000
 
 
 def test_a_small_slide_gets_fewer_steps_inside_its_bounds(tmp_path):

@@ -95,7 +95,7 @@ def test_a_scan_coarser_than_the_benign_scale_is_not_benign(tmp_path):
     ("rules", "status"), [("ordered = true", "indeterminate"), ("", "diagnosed")]
 )
 def test_a_vote_never_hides_a_worse_focus_in_an_ordered_task(tmp_path, rules, status):
-    result = diagnose(tmp_path, "moderate", ("severe", (448, 448, 224, 448)), rules=rules)
+    result = diagnose(tmp_path, "moderate", ("severe", FOCUS), rules=rules, navigator="exhaustive")
     assert any(step.leading == "3" for each in result.trajectories for step in each.steps)
     assert (result.most_like, result.status) == (["2"], status)
 

@@ -1,8 +1,9 @@
 """One interface to every image and text encoder. All vectors are L2-normalised float32."""
 
 import hashlib
+import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import torch
@@ -36,10 +37,21 @@ class Encoder:
         """One row per tile; tiles of another size are resized to `info.input_px`."""
         return np.concatenate(
             [
-                _unit_rows(self._backbone.embed(self._prepare(tiles[i : i + self.batch_size])))
+                _unit_rows(self._embed(tiles[i : i + self.batch_size])[0])
                 for i in range(0, len(tiles), self.batch_size)
             ]
         )
+
+    @torch.inference_mode()
+    def encode_with_tokens(self, tiles: Pixels) -> tuple[Floats, Floats]:
+        """For one batch: its rows, and each tile's patch tokens as (rows, columns, width)."""
+        vectors, hidden = self._embed(tiles)
+        if hidden.ndim == 3:  # class and register tokens come before the square of patches
+            side = math.isqrt(hidden.shape[1])
+            hidden = hidden[:, -side * side :].unflatten(1, (side, side))
+        elif hidden.shape[2] == hidden.shape[3]:
+            hidden = hidden.permute(0, 2, 3, 1)
+        return _unit_rows(vectors), hidden.float().cpu().numpy()
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Floats:
@@ -71,13 +83,17 @@ class Encoder:
             )
         return _unit_rows(torch.tensor(features, dtype=torch.float32) @ self._backbone.projection)
 
-    def _prepare(self, tiles: Pixels) -> Tensor:
-        images = torch.tensor(np.ascontiguousarray(tiles)).to(self.device)
-        images = images.permute(0, 3, 1, 2).float()
+    def _embed(self, tiles: Pixels) -> tuple[Tensor, Tensor]:
+        # Bytes cross to the device, a quarter of the size of floats, and are normalised there.
+        on_cuda = self.device.startswith("cuda")
+        images = torch.empty(tiles.shape, dtype=torch.uint8, pin_memory=on_cuda)
+        images.numpy()[:] = tiles
+        images = images.to(self.device, non_blocking=on_cuda).permute(0, 3, 1, 2).float()
         size = (self.info.input_px, self.info.input_px)
         if images.shape[2:] != size:
             images = interpolate(images, size, mode="bicubic", antialias=True).clamp(0, 255)
-        return (images - self._mean) / self._std
+        with torch.autocast("cuda", torch.float16) if on_cuda else nullcontext():
+            return self._backbone.embed((images - self._mean) / self._std)
 
     def _text_tower(self) -> TextTower:
         if self._backbone.text is None:

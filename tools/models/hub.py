@@ -57,6 +57,14 @@ def pick_device(device: str | None = None) -> str:
     return device
 
 
+def quiet_transformers() -> None:
+    """Its notices and loading bars would bury our own lines on stderr."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+
+
 def _snapshot(hub_id: str, *, cached_only: bool) -> Path | None:
     from huggingface_hub import snapshot_download
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from tools.files import write_json
 from tools.slides.geometry import Box
@@ -20,13 +21,18 @@ class Marked:
     metadata: Mapping[str, str] = field(default_factory=dict)
 
 
-def write_geojson(path: Path, marks: Iterable[Marked], bounds: Box) -> None:
-    """QuPath crops a slide to `bounds`, and counts from their corner."""
-    features = [_feature(mark, bounds) for mark in marks]
+def write_geojson(
+    path: Path,
+    marks: Iterable[Marked],
+    bounds: Box,
+    object_type: Literal["annotation", "tile"] = "annotation",
+) -> None:
+    """QuPath crops a slide to `bounds`, and counts from their corner. It colours tiles by value."""
+    features = [_feature(mark, bounds, object_type) for mark in marks]
     write_json(path, {"type": "FeatureCollection", "format": FORMAT, "features": features})
 
 
-def _feature(mark: Marked, bounds: Box) -> dict[str, object]:
+def _feature(mark: Marked, bounds: Box, object_type: str) -> dict[str, object]:
     left, top = mark.box.x - bounds.x, mark.box.y - bounds.y
     right, bottom = left + mark.box.width, top + mark.box.height
     ring = [[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]
@@ -34,7 +40,7 @@ def _feature(mark: Marked, bounds: Box) -> dict[str, object]:
         "type": "Feature",
         "geometry": {"type": "Polygon", "coordinates": [ring]},
         "properties": {
-            "objectType": "annotation",
+            "objectType": object_type,
             "name": mark.name,
             "classification": {"name": mark.classification, "color": list(mark.colour)},
             "isLocked": True,

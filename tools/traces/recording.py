@@ -17,8 +17,9 @@ from tools.traces.records import FORMAT, TOKEN_KEYS
 from tools.traces.upload import upload_trace
 
 _HIDDEN_TAG = "langsmith:hidden"
+_MAX_ITEMS = 100  # an exhaustive run would else log all its views at every step
 _FIELDS = (
-    *("id", "name", "run_type", "trace_id", "parent_run_id", "dotted_order"),
+    *("id", "name", "trace_id", "parent_run_id", "dotted_order"),
     *("start_time", "end_time", "inputs", "outputs", "tags"),
 )
 
@@ -49,13 +50,15 @@ class _FileTracer(BaseTracer):
         if _HIDDEN_TAG in (run.tags or ()):
             return
         record = _plain({field: getattr(run, field) for field in _FIELDS})
+        run_type = "llm" if run.run_type == "chat_model" else run.run_type  # LangSmith's name
         record |= {
+            "run_type": run_type,
             # The rest of an error is a traceback, full of this machine's paths.
             "error": run.error and run.error.split("Traceback (most recent")[0].strip(),
             "events": _plain([e for e in run.events or () if e["name"] != "new_token"]),
             # Only metadata: the other extras hold the model's settings, and may hold its key.
             "extra": {"metadata": _plain((run.extra or {}).get("metadata", {}))},
-            **(_token_counts(record["outputs"]) if run.run_type == "llm" else {}),
+            **(_token_counts(record["outputs"]) if run_type == "llm" else {}),
             "format": FORMAT,
         }
         with self._lock:
@@ -78,7 +81,8 @@ def _without_pixels(value: Any) -> Any:
     if isinstance(value, dict):
         return {k: "<image>" if k == "base64" else _without_pixels(v) for k, v in value.items()}
     if isinstance(value, list):
-        return [_without_pixels(item) for item in value]
+        more = [f"<{len(value) - _MAX_ITEMS} more>"] * (len(value) > _MAX_ITEMS)
+        return [_without_pixels(item) for item in value[:_MAX_ITEMS]] + more
     return "<image>" if isinstance(value, str) and value.startswith("data:image/") else value
 
 

@@ -18,8 +18,9 @@ class TextTower:
 @dataclass(frozen=True)
 class Backbone:
     network: nn.Module
-    embed: Callable[[Tensor], Tensor]
-    """Normalised images to vectors, in the text tower's space where there is one."""
+    embed: Callable[[Tensor], tuple[Tensor, Tensor]]
+    """Normalised images to vectors, in the text tower's space where there is one; and to the last
+    layer's tokens or feature map, laid out as the network has them."""
     input_px: int
     mean: Sequence[float]
     std: Sequence[float]

@@ -38,10 +38,16 @@ def load(folder: Path) -> Backbone:
         return vectors
 
     visual = network.visual
+
+    def embed(images: Tensor) -> tuple[Tensor, Tensor]:
+        # `encode_image` keeps the tokens to itself, and also runs the captioning pooler.
+        tokens = visual.trunk(images)
+        pooled = visual.ln_contrast(visual.attn_pool_contrast(tokens)[:, 0])
+        return visual.forward_project(pooled), tokens
+
     return Backbone(
         network,
-        # `encode_image` would also run the captioning pooler, which nothing here reads.
-        embed=lambda images: visual.forward_project(visual.forward_no_head(images)),
+        embed,
         input_px=visual.image_size[0],
         mean=visual.image_mean,
         std=visual.image_std,

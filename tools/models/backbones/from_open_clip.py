@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import open_clip
+from torch import Tensor
 
 from tools.models.backbones.base import Backbone, TextTower
 
@@ -16,13 +17,17 @@ def load(folder: Path) -> Backbone:
     preprocess = open_clip.get_model_preprocess_cfg(network)
     size = preprocess["size"]
 
+    def embed(images: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = network.forward_intermediates(images, image_indices=1)
+        return outputs["image_features"], outputs["image_intermediates"][-1]
+
     def count_tokens(text: str) -> int:
         ids = tokenizer([text], context_length=_AMPLE_TOKENS)[0]
         return int((ids != ids[-1]).sum())  # the last one is padding
 
     return Backbone(
         network,
-        embed=network.encode_image,
+        embed,
         input_px=size if isinstance(size, int) else size[0],
         mean=preprocess["mean"],
         std=preprocess["std"],

@@ -8,15 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
-from transformers.utils import logging
 
 from tools.errors import ModelError
 from tools.models.backbones.base import Backbone, TextTower
+from tools.models.hub import quiet_transformers
 
 
 def load(folder: Path) -> Backbone:
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    quiet_transformers()
     preprocess = json.loads((folder / "preprocessor_config.json").read_bytes())
     network, report = AutoModel.from_pretrained(
         folder, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
@@ -26,14 +25,15 @@ def load(folder: Path) -> Backbone:
         raise ModelError(f"{folder} lacks weights such as {missing[0]}; download it again.")
     has_text = hasattr(network, "get_text_features")
 
-    def embed(images: Tensor) -> Tensor:
+    def embed(images: Tensor) -> tuple[Tensor, Tensor]:
         if has_text:
-            pooled: Tensor = network.get_image_features(pixel_values=images).pooler_output
-            return pooled
-        hidden: Tensor = network(pixel_values=images).last_hidden_state
+            outputs = network.get_image_features(pixel_values=images)
+            return outputs.pooler_output, outputs.last_hidden_state
+        hidden = network(pixel_values=images).last_hidden_state
         if hidden.ndim == 4:
-            return hidden.mean(dim=(2, 3))
-        return hidden[:, 0] if hasattr(network.embeddings, "cls_token") else hidden.mean(dim=1)
+            return hidden.mean(dim=(2, 3)), hidden
+        has_class_token = hasattr(network.embeddings, "cls_token")
+        return hidden[:, 0] if has_class_token else hidden.mean(dim=1), hidden
 
     size = preprocess.get("crop_size") or preprocess["size"]
     return Backbone(

@@ -42,6 +42,10 @@ def load(folder: Path) -> Backbone:
     network.load_state_dict(weights, strict=True, assign=True)
     tokenizer = BertTokenizer.from_pretrained(folder)
 
+    def embed(images: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = network.visual.forward_features(images)
+        return network.visual_head(network.visual.forward_head(tokens)), tokens
+
     def embed_texts(texts: list[str], device: str) -> Tensor:
         tokens = tokenizer(
             texts, max_length=TOKEN_LIMIT, padding=True, truncation=True, return_tensors="pt"
@@ -51,7 +55,7 @@ def load(folder: Path) -> Backbone:
 
     return Backbone(
         network,
-        embed=lambda images: network.visual_head(network.visual(images)),
+        embed,
         input_px=config["vision_config"]["img_size"],
         mean=IMAGENET_DEFAULT_MEAN,
         std=IMAGENET_DEFAULT_STD,

@@ -1,0 +1,118 @@
+"""The paper's diagnoser: GPT-2 with LoRA and a linear head, reading only the descriptions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from agents.case import Case
+from agents.evidence import Step
+from agents.settings import STEPS, TRAJECTORIES
+from prompts import load_prompt
+from tools.arrays import Floats
+from tools.learning.loop import seeded, shuffled_batches, train_network
+from tools.learning.schedule import Epoch, Schedule
+from tools.models.hub import fetch_model, quiet_transformers
+
+SOURCE = "openai-community/gpt2"
+_MIN_DESCRIPTIONS = 5
+_BATCH, _BATCHES_PER_STEP = 4, 4  # 16 a step, in parts that fit a small machine
+_CASES_PER_EPOCH = 400
+_MAX_HELD_OUT = 200
+
+Described = tuple[int, list[list[str]]]
+"""A slide's class index, and the descriptions of each trajectory over it."""
+
+
+class Gpt2Reader(nn.Module):
+    def __init__(self, classes: int) -> None:
+        from peft import LoraConfig, inject_adapter_in_model
+        from transformers import AutoTokenizer, GPT2Model
+
+        super().__init__()
+        quiet_transformers()
+        folder = fetch_model(SOURCE)
+        self.tokenizer = AutoTokenizer.from_pretrained(folder, pad_token="<|endoftext|>")
+        lora = LoraConfig(
+            r=8, lora_alpha=8, lora_dropout=0.1, target_modules=["c_attn"], fan_in_fan_out=True
+        )
+        self.body = inject_adapter_in_model(lora, GPT2Model.from_pretrained(folder))
+        self.head = nn.Linear(self.body.config.n_embd, classes)
+        nn.init.zeros_(self.head.weight)
+
+    def forward(self, trajectories: Sequence[Sequence[str]]) -> Tensor:
+        prompts = [load_prompt("diagnosis_gpt2", descriptions="\n".join(t)) for t in trajectories]
+        tokens = self.tokenizer(prompts, padding=True, truncation=True, return_tensors="pt")
+        tokens = tokens.to(self.head.weight.device)
+        hidden = self.body(**tokens, use_cache=False).last_hidden_state
+        logits: Tensor = self.head(
+            hidden[torch.arange(len(prompts)), tokens.attention_mask.sum(1) - 1]
+        )
+        return logits
+
+    @torch.no_grad()
+    def read(self, case: Case, trajectories: Sequence[Sequence[Step]]) -> tuple[Floats, Floats]:
+        """It trained on at most ten descriptions, so a longer trajectory gives its strongest."""
+        strongest = (sorted(steps, key=lambda step: -step.lesion)[:STEPS] for steps in trajectories)
+        texts = [
+            [step.description for step in steps if step in kept]
+            for steps, kept in zip(trajectories, strongest, strict=True)
+        ]
+        logits = self(texts).log_softmax(dim=1).cpu().numpy()
+        return logits, logits.mean(axis=0)
+
+
+def resample(
+    slides: Sequence[Described], count: int, random: np.random.Generator
+) -> list[tuple[int, list[str]]]:
+    """Trajectories of five to ten descriptions each, shuffled so that order teaches nothing."""
+    examples = []
+    for row in random.integers(len(slides), size=count):
+        label, trajectories = slides[row]
+        texts = trajectories[random.integers(len(trajectories))]
+        kept = random.permutation(len(texts))[: random.integers(_MIN_DESCRIPTIONS, STEPS + 1)]
+        examples.append((label, [texts[index] for index in kept]))
+    return examples
+
+
+def fit_gpt2(
+    training: Sequence[Described],
+    held_out: Sequence[Described],
+    classes: int,
+    *,
+    cases: int,
+    seed: int,
+    device: str,
+    checkpoint: Path | None,
+) -> tuple[Gpt2Reader, list[Epoch]]:
+    """One pass over the resampled cases, in epochs short enough to stop and resume at."""
+    with seeded(seed):
+        network = Gpt2Reader(classes).to(device)
+    epochs = -(-cases // _CASES_PER_EPOCH)
+    per_epoch = TRAJECTORIES * cases // epochs
+    validation = resample(held_out, min(_MAX_HELD_OUT, len(held_out)), np.random.default_rng(0))
+
+    def loss(batch: Sequence[tuple[int, list[str]]]) -> Tensor:
+        labels, texts = zip(*batch, strict=True)
+        return cross_entropy(network(texts), torch.tensor(labels, device=device))
+
+    def batches(random: np.random.Generator) -> list[list[tuple[int, list[str]]]]:
+        examples = resample(training, per_epoch, random)
+        return [
+            [examples[row] for row in rows] for rows in shuffled_batches(per_epoch, _BATCH, random)
+        ]
+
+    curve = train_network(
+        network,
+        batches,
+        loss,
+        Schedule(epochs, 5e-5, 1e-3, patience=10, batches_per_step=_BATCHES_PER_STEP),
+        held_out_loss=lambda: float(np.mean([loss([each]).item() for each in validation])),
+        seed=seed,
+        checkpoint=checkpoint,
+        title="Training GPT-2",
+    )
+    return network, curve

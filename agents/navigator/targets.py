@@ -1,0 +1,68 @@
+"""Where a navigator should have looked on a training slide."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from agents.case import Case
+from agents.scores import LearnedScores
+from tools.arrays import Floats, sigmoid
+from tools.cohorts.viewports import Viewport
+from tools.slides.annotations import Annotations
+
+_MAX_DWELL_S = 10.0  # longer is likelier a pause than a look
+
+
+class Target(NamedTuple):
+    source: Literal["viewports", "annotations", "tile evidence"]
+    heat: Floats
+    """From 0 to 1, over the tissue's overview."""
+    cells: Floats
+    """Its mean over the tissue of each cell."""
+
+
+def find_target(
+    case: Case,
+    scores: LearnedScores,
+    *,
+    is_benign: bool,
+    viewports: Sequence[Viewport] = (),
+    lesion: Annotations | None = None,
+) -> Target:
+    """From viewports, else annotations, else the classifier's evidence."""
+    tissue = case.tissue
+    if viewports:
+        # Attention per unit of area: a second at high power says more than one on the overview.
+        dwell = [min(view.seconds, _MAX_DWELL_S) / view.box.area for view in viewports]
+        heat = _summed(case, [view.box for view in viewports], dwell) * tissue.mask
+        if heat.any():
+            heat = (heat / np.quantile(heat[heat > 0], 0.99)).clip(max=1)
+            return Target("viewports", heat, _per_cell(case, heat))
+    if lesion is not None:
+        area: shapely.Geometry = lesion.on_slide(case.slide.bounds)
+        heat = tissue.within(area).mask.astype(np.float32)
+        return Target("annotations", heat, _per_cell(case, heat))
+    values = np.zeros(len(case.cells), np.float32)
+    if not is_benign and (rows := [i for i, box in enumerate(case.cells) if box in case.known]):
+        features = case.features([case.cells[row] for row in rows])
+        values[rows] = sigmoid(scores.lesion_logits(scores.evidence(features)))
+    heat = (_summed(case, case.cells, values) * tissue.mask).clip(max=1)
+    return Target("tile evidence", heat, values)
+
+
+def _summed(case: Case, boxes: ArrayLike, values: Sequence[float] | Floats) -> Floats:
+    heat = np.zeros(case.tissue.mask.shape, np.float32)
+    corners = np.rint(case.tissue.on_overview(boxes)).astype(int)
+    for (left, top, right, bottom), value in zip(corners, values, strict=True):
+        heat[top:bottom, left:right] += value
+    return heat
+
+
+def _per_cell(case: Case, heat: Floats) -> Floats:
+    corners = np.rint(case.tissue.on_overview(case.cells)).astype(int)
+    windows = [np.s_[top:bottom, left:right] for left, top, right, bottom in corners]
+    means = [heat[window].sum() / max(1, case.tissue.mask[window].sum()) for window in windows]
+    return np.array(means, np.float32)

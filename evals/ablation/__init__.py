@@ -1,0 +1,1 @@
+"""The PathFinder paper's table of variants, on any cohort."""
