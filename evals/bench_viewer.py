@@ -89,9 +89,11 @@ def pages(run: Path, /, *, count: int = 5000) -> None:
 
     @contextmanager
     def timed(name: str) -> Iterator[None]:
-        began = time.perf_counter()
+        began, used = time.perf_counter(), time.process_time()
         yield
-        rows.append((name, f"{time.perf_counter() - began:.2f}"))
+        rows.append(
+            (name, f"{time.perf_counter() - began:.2f}", f"{time.process_time() - used:.2f}")
+        )
 
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         last = repeat_slides(run, Path(scratch), count)
@@ -102,7 +104,7 @@ def pages(run: Path, /, *, count: int = 5000) -> None:
             with timed(f"open a list of {count:,} slides"):
                 page.goto(viewer.address)
                 page.locator(".run").first.wait_for()
-            rows.append(("scroll it, slowest redraw", f"{page.evaluate(_SLOWEST_SCROLL):.3f}"))
+            rows.append(("scroll it, slowest redraw", f"{page.evaluate(_SLOWEST_SCROLL):.3f}", ""))
             with timed("filter it"):
                 page.get_by_label("Filter").fill(last.name)
                 page.get_by_text(f"1 of {count:,}").wait_for()
@@ -113,14 +115,14 @@ def pages(run: Path, /, *, count: int = 5000) -> None:
             with timed(f"open a trace of {count:,} runs ({megabytes:.0f} MB)"):
                 page.get_by_role("tab", name="Trace").click()
                 page.locator(".span").first.wait_for()
-            rows.append(("scroll it, slowest redraw", f"{page.evaluate(_SLOWEST_SCROLL):.3f}"))
+            rows.append(("scroll it, slowest redraw", f"{page.evaluate(_SLOWEST_SCROLL):.3f}", ""))
             with timed("show one run"):
                 page.locator(".span").last.click()
                 page.locator(".details h2").wait_for()
             for name, words in (("search it", "survey_slide"), ("search it again", "no-such-word")):
                 with timed(name), page.expect_response("**/search?*"):
                     page.get_by_label("Search the trace").fill(words)
-    print_table(("action", "seconds"), rows)
+    print_table(("action", "seconds", "server's CPU seconds"), rows)
 
 
 _SLOWEST_SCROLL = """() => {

@@ -1,6 +1,5 @@
 // The Review tab: the diagnosis, the patient, a note, boxes, and the recorded viewing.
 
-import { visit } from "./api.js";
 import { button, count, fill, h } from "./dom.js";
 
 export function reviewPane(facts, evidence, stage, review) {
@@ -68,7 +67,5 @@ function viewingPart(review) {
     clear.hidden = !views;
   });
   return h("fieldset", h("legend", "Your viewing"), h("div.toolbar", summary, clear),
-    review.state.saw_evidence
-      ? h(visit.blind ? "p.warning" : "p.quiet", "You have seen the agents' boxes on this slide, so the export leaves out viewing that you record from now on. Switch on Blind before you open a slide.")
-      : h("p.quiet", "Switch on Record viewing, above the slide, to teach the navigator where you look."));
+    h("p.quiet", "In blind mode, switch on Record viewing to teach the navigator where you look."));
 }

@@ -31,10 +31,12 @@ export async function slidePage(root, signal, folder, name) {
   }, (shown) => (layout.dataset.tab = shown));
   const next = nextInList(`#/${path}`);
   fill(root, fill(layout,
-    h("section.scan", facts.missing && h("p.missing", facts.missing, stage && " These are the pictures saved with the run."), stage?.element),
+    h("section.scan",
+      facts.missing && h("p.missing", facts.missing, stage && " These are the pictures saved with the run."),
+      stage?.tools, stage?.element),
     h("aside",
       h("div.heading", h("h1", name), review.status, next && h("a", { href: next }, "Next slide")),
-      evidence ? verdict(evidence) : h("p.verdict.blind", "Blind mode: the agents' verdict, boxes, map and trace are hidden."),
+      evidence ? verdict(evidence) : blindNotice(review),
       panes.element)));
   panes.show(findings ? "Findings" : "Review");
   addEventListener("keydown", (event) => isTyping(event) || onKey(event, stage, findings), { signal });
@@ -50,6 +52,13 @@ export async function slidePage(root, signal, folder, name) {
   findings?.showOutlines(true);
   review.watch(({ boxes }) => stage.outline("drawn", boxes.map(({ box, kind }) =>
     ({ boxes: [box], colour: "#00a05a", kind: "drawn", labels: [kind] }))));
+}
+
+function blindNotice(review) {
+  return h("div.verdict.blind", "Blind mode: the agents' verdict, boxes, map and trace are hidden.",
+    review.state.saw_evidence && h("p.warning",
+      "You have already seen their boxes on this slide, so the export leaves out viewing that you record now. " +
+      "Switch on Blind before you open a slide."));
 }
 
 function importanceTools(path, name, stage) {

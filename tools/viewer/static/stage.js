@@ -24,7 +24,7 @@ export class Stage {
     this.path = path;
     this.facts = facts;
     this.bounds = facts.slide.bounds;
-    this.element = h("div.stage", this.#glass, this.#svg, this.#sheet, this.#scale, this.tools,
+    this.element = h("div.stage", this.#glass, this.#svg, this.#sheet, this.#scale,
       h("div.zoom",
         button("+", () => this.zoom(2), { "aria-label": "Zoom in" }),
         button("−", () => this.zoom(0.5), { "aria-label": "Zoom out" }),
