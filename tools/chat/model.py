@@ -189,7 +189,7 @@ def _as_message(completion: _Completion) -> AIMessage:
     choice, usage = completion.choices[0], completion.usage or _Usage()
     tokens_in, tokens_out = usage.prompt_tokens or 0, usage.completion_tokens or 0
     message = AIMessage(
-        _without_reasoning(choice.message.content or ""),
+        without_reasoning(choice.message.content or ""),
         response_metadata={
             "finish_reason": choice.finish_reason,
             "refusal": choice.message.refusal,
@@ -215,7 +215,7 @@ def _as_message(completion: _Completion) -> AIMessage:
     return message
 
 
-def _without_reasoning(text: str) -> str:
+def without_reasoning(text: str) -> str:
     """Some servers send only the closing tag; a reply cut short has only the opening one."""
     text = re.split(r"</(?:think|thinking|thought|reasoning)>", text)[-1]
     text = re.split(r"<(?:think|thinking|thought|reasoning)>", text)[0]
