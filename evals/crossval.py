@@ -19,6 +19,7 @@ from graphs.train import DataSettings
 from graphs.train.data import LabelledData
 from knowledge.descriptions import load_descriptions
 from knowledge.tasks import Task
+from tools.cohorts.labels import some
 from tools.command import stderr
 from tools.errors import InputError
 from tools.files import check_format, read_text, write_text
@@ -47,6 +48,10 @@ def cross_validate(
         cohort = replace(cohort, examples=replace(cohort.examples, labels=labels))
         data.note(["The labels were shuffled among patients, as a control."])
     plans = plan_folds(data.task, cohort, settings, data.note)
+    for holdout, planned in plans.items():
+        say(
+            f"Folds of unseen {holdout} test {some(str(len(each.test)) for each in planned)} slides"
+        )
     # Few-shot curves use the first kind of fold. Drawing them now shows too many shots early.
     jobs = [(holdout, None, _seeded(folds, settings.seeds)) for holdout, folds in plans.items()]
     first, _, whole = jobs[0]

@@ -54,16 +54,20 @@ def warnings_for(record: ModelRecord) -> list[str]:
     return warnings
 
 
-def write_card(folder: Path, record: ModelRecord, predictions: Mapping[Part, Predictions]) -> None:
+def write_card(
+    folder: Path,
+    record: ModelRecord,
+    predictions: Mapping[Part, Predictions],
+    more: Sequence[Section] = (),
+) -> None:
     from tools.reports.plots import diagnostic_plots, loss_curve
 
     task, card, split = record.task, record.card, record.split
     classes = [[i, name, str(card.slides_per_class[i])] for i, name in task.class_names.items()]
     has_text = bool(record.origin.encoder and record.origin.encoder.has_text)
+    tested = f", and {len(split.test)} more slides for testing" if split.test else ""
     data = [
-        f"{len(split.slides)} slides of {len(split.patients)} patients; {len(split.held_out)} of "
-        f"those were held out from some network, and {len(split.test)} more slides were kept for "
-        "testing. model.json lists them.",
+        f"{len(split.slides)} slides of {len(split.patients)} patients{tested}. See model.json.",
         f"Features: {record.origin}, at {describe_scales(record.scales_mpp)}.",
         f"It scores tiles against {len(record.sentences)} sentences."
         if has_text
@@ -80,4 +84,5 @@ def write_card(folder: Path, record: ModelRecord, predictions: Mapping[Part, Pre
         f"Release: {card.versions['pathfinder-gmat']}."
     )
     sections.append(Section("Training", [training], plots=[loss_curve(record.curve)]))
+    sections += more
     write_evaluation(folder / CARD_NAME, f"Model card: {task.name}", warnings_for(record), sections)

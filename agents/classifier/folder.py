@@ -1,14 +1,11 @@
 """A trained model on disk: `model.json` and `classifier.safetensors`."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pydantic import ValidationError
-
 from agents.classifier.record import FORMAT, ModelRecord
-from tools.errors import InputError, first_problem
-from tools.files import check_format, read_text, replacing, write_json
+from tools.errors import InputError
+from tools.files import read_record_file, replacing, write_json
 
 if TYPE_CHECKING:
     from agents.classifier.model import TrainedModel
@@ -41,13 +38,7 @@ def read_record(folder: Path) -> ModelRecord:
             f"{folder} holds no trained model; give the --out of `python -m graphs.train`, and "
             "run that again if it did not finish."
         )
-    try:
-        fields = json.loads(read_text(path))
-        check_format(path, fields.get("format") if isinstance(fields, dict) else None, FORMAT)
-        return ModelRecord.model_validate(fields)
-    except ValueError as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
-        raise InputError(f"{path} is damaged ({cause}); copy or train the model again.") from None
+    return read_record_file(path, ModelRecord, FORMAT)
 
 
 def load_model(folder: str | Path, device: str = "cpu") -> "TrainedModel":

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agents.describer.vocabulary import naming
-from knowledge.descriptions import Sentence
+from knowledge.descriptions import Sentence, naming
 from knowledge.tasks import Task
 from tools.arrays import Floats, Mask
 from tools.cohorts.features import Origin

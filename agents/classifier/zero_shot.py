@@ -13,7 +13,8 @@ from agents.classifier.protocol import TileScores
 from agents.classifier.sentences import Descriptions, SentenceBank, encode_descriptions
 from agents.describer.vocabulary import Vocabulary
 from agents.diagnosis.rules import worse_classes
-from agents.triage.organ import other_organ
+from agents.evidence import Assessment
+from agents.triage.organ import check_organ
 from knowledge.tasks import Task
 from tools.arrays import Floats, softmax
 from tools.cohorts.results import Basis
@@ -92,7 +93,8 @@ class ZeroShot:
                 f"Untrained, {info.name} has no proven accuracy on this task, so this is only a "
                 "ranking; train it on labelled slides with `python -m graphs.train`."
             )
-        if info.knows_histology and (organ := other_organ(self.encoder, task, bag[0][:])):
+        unassessed = Assessment(stain="", tissue_mm2=0)
+        if organ := check_organ(self.encoder, task, bag[0][:], unassessed).organ_seen:
             return decision.withheld(f"The tissue is more like {organ} than {task.organ}.")
         doubt = self._none_of_these(logits[-1], pooled) or self._severity_doubt(decision)
         return decision.withheld(doubt) if doubt else decision

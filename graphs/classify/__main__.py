@@ -32,7 +32,7 @@ def main(
     """
 
     def show(result: Classification) -> None:
-        plain_call = result.diagnosis and not result.seen_in_training
+        plain_call = result.diagnosis and not result.trained_on_patient
         stdout.print(f"{result.slide_id}: {result.headline}. {'' if plain_call else result.reason}")
 
     results = classify(

@@ -11,7 +11,6 @@ class Classification(Result):
     """The classes that a trained model could not rule out."""
     novelty: float | None = None
     """Above 1 for a slide unlike those in training."""
-    seen_in_training: bool = False
     box_unit: str | None = None
     """`px` at level 0, or `µm` for STAMP's features; None with no coordinates."""
     patches: tuple[Patch, ...] = ()

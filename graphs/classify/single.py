@@ -4,10 +4,12 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
+from agents.classifier.explaining import tile_shares
 from graphs.classify.context import ClassifyContext
 from graphs.classify.graph import ClassifyInput, ClassifyState, files_of, graph, source_of
 from graphs.classify.outputs import write_outputs
 from graphs.classify.result import Classification
+from graphs.pathfinder.result import Importance, SlideFacts
 from tools.cohorts.features import FeatureFile
 from tools.cohorts.labels import slide_key
 from tools.provenance import versions
@@ -25,6 +27,7 @@ def classify_one(start: ClassifyInput, context: ClassifyContext) -> Classificati
     files = () if state.get("refusal") else files_of(state, context)
     result = _result(state, files, context)
     opened = context.embedding.opened(source_of(start)) if "slide" in start else None
+    result.slide = SlideFacts.of(opened[0]) if opened else None
     write_outputs(folder, result, context.classifier, files, opened)
     result.save(folder)
     return result
@@ -62,14 +65,25 @@ def _result(
         "most_like": list(together) if decision.leading in together else [decision.leading],
         "possible": decision.possible,
         "novelty": decision.novelty,
-        "seen_in_training": seen,
+        "trained_on_patient": seen,
         "findings_reliable": bool(encoder and encoder.knows_histology),
         "tiles_encoded": 0 if state.get("reused", True) else sum(f.shape[0] for f in files),
         "examined_fraction": None if coverage is None else round(float(coverage), 6),
         "box_unit": located[1] if located else None,
         "patches": tuple(state["patches"]),
+        "importance": _importance(files, decision.leading, context),
     }
     return result.model_copy(update=changes)
+
+
+def _importance(
+    files: tuple[FeatureFile, ...], class_id: str, context: ClassifyContext
+) -> Importance | None:
+    """The finest scale's heat map, where its boxes are in pixels."""
+    if (located := files[-1].boxes()) is None or located[1] != "px":
+        return None
+    shares = tile_shares(context.classifier, files[-1], len(files) - 1, class_id)
+    return Importance(boxes=located[0].tolist(), values=shares.astype(float).round(3).tolist())
 
 
 def _provenance(files: tuple[FeatureFile, ...], context: ClassifyContext) -> dict[str, Any]:

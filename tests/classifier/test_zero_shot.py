@@ -4,7 +4,7 @@ import numpy as np
 
 from agents.classifier.sentences import single_descriptions
 from agents.classifier.zero_shot import ZeroShot
-from agents.describer.vocabulary import naming
+from knowledge.descriptions import naming
 from knowledge.tasks import Task
 from tools.arrays import softmax
 

@@ -23,6 +23,7 @@ def pairs(path):
         "\ufeffslide_id;label\r\n007;KIRC\r\n1e3;NA",
         "Slide ID\tLABEL\t\n007\tKIRC\t\n\t\t\n1e3\tNA\t\n",
         'Kidney, renal; all cases, 2024\nLabel\n\n slide-id , label\n"007", "KIRC"\n1e3,NA\n',
+        "slide_id,label,\n007,KIRC,unnamed\n1e3,NA,\n",
         "sep=;\nlabel;note;slide_id\nKIRC;a, b, c, d;007\nlabel;note;slide_id\nNA;;1e3\n",
     ],
 )

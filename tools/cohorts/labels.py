@@ -1,6 +1,7 @@
 """Label sheets as labs keep them: their own, CLAM's, and the GDC's sample sheets."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -111,7 +112,9 @@ def some(names: Iterable[str], limit: int = 10) -> str:
 
 
 def _plain(cell: str) -> str:
-    return "" if column_key(cell) in _NO_VALUE else " ".join(cell.casefold().split())
+    """One patient or site, however it was typed; empty for a word that means none."""
+    text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split()).rstrip(".")
+    return "" if column_key(text) in _NO_VALUE else text
 
 
 def _find_columns(table: Table, named: dict[str, str | None]) -> dict[str, str]:

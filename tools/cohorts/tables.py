@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 from tools.errors import InputError
@@ -79,12 +79,13 @@ def read_table(path: Path, expected: Iterable[str]) -> Table:
     header = lines[start][1]
     rows = []
     for line, cells in lines[start + 1 :]:
-        if len(cells) > len(header):
+        if any(cells[len(header) :]) and not is_workbook:
             raise InputError(
                 f"Line {line} of {path} has {len(cells)} cells, but the header names "
                 f"{len(header)}; name each column, and quote any cell that holds the separator."
             )
-        if cells != header:  # Tables pasted under one another repeat it.
+        # Tables pasted under one another repeat the header.
+        if any(cell != name for cell, name in zip_longest(cells, header, fillvalue="")):
             rows.append(Row(line, dict(zip(header, cells, strict=False))))
     return Table(path, tuple(name for name in header if name), tuple(rows))
 
@@ -132,9 +133,7 @@ def _tidy(path: Path, lines: Iterable[_Line]) -> Iterator[_Line]:
         if count > MAX_CELLS:
             raise InputError(f"{path} has over {MAX_CELLS:,} cells; keep only what is needed.")
         cells = [unguard_cell(cell.strip()) for cell in raw]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
+        if any(cells):
             yield line, cells
 
 
