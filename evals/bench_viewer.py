@@ -237,7 +237,7 @@ def _plain_server(get_tile: _GetTile) -> Iterator[_GetTile]:
 
     route = Route(
         "/{level:int}/{column:int}_{row:int}.jpg",
-        lambda request: Response(get_tile(**request.path_params), media_type="image/jpeg"),
+        lambda request: Response(get_tile(*request.path_params.values()), media_type="image/jpeg"),
     )
     server = uvicorn.Server(uvicorn.Config(Starlette(routes=[route]), log_config=None))
     listener = socket.create_server(("127.0.0.1", 0))
