@@ -43,7 +43,7 @@ _TERMS: dict[Aspect, str] = {
     "molecular": r"""mutat\w+|genes?|genetic\w*|chromosom\w+|trisomy|deletions?|amplifi\w+
         |fusions?|rearrangements?|translocations?|immuno(?:stain|histo|react)\w*
         |express(?:es|ed|ion)?|markers?|(?:onco|cyto)gene\w*|\w*methylat\w+|cytokeratins?
-        |kinases?|pathways?|stains?|clonal|(?-i:CK|CD|SOX|TTF-|HMB-|Ki-|p)\d+
+        |kinases?|pathways?|(?<!H&E\ )stains?|clonal|(?-i:CK|CD|SOX|TTF-|HMB-|Ki-|p)\d+
         |(?:positive|negative|positivity)\ for""",
     "clinical": r"""patients?|people|prognos\w+|survival|smok\w+|tobacco|symptoms?
         |presents?\ (?:as|with)|metasta\w+|syndrome|age[sd]?|decades?|elderly|males?|women|men

@@ -1,13 +1,11 @@
 """`library.json`: the books that a library holds. A book counts only once it is listed here."""
 
-import json
 from pathlib import Path
 
 import platformdirs
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from tools.errors import InputError
-from tools.files import check_format, read_text, write_json
+from tools.files import read_record_file, write_json
 
 FORMAT = 1
 CATALOG = "library.json"
@@ -39,14 +37,7 @@ def default_folder() -> Path:
 
 def read_catalog(folder: Path) -> Catalog | None:
     path = folder / CATALOG
-    if not path.exists():
-        return None
-    try:
-        fields = json.loads(read_text(path))
-        check_format(path, fields.get("format"), FORMAT)
-        return Catalog.model_validate(fields)
-    except (json.JSONDecodeError, AttributeError, ValidationError):
-        raise InputError(f"{path} is damaged; add the books again to a new --library.") from None
+    return read_record_file(path, Catalog, FORMAT) if path.exists() else None
 
 
 def write_catalog(folder: Path, catalog: Catalog) -> None:

@@ -13,7 +13,7 @@ from knowledge.sentences import tidy
 from knowledge.starter import note_citation
 from knowledge.tasks import SHIPPED, Lookalike, Task, TaskClass, load_task, shipped_tasks
 from tools.errors import InputError, first_problem
-from tools.files import check_format, read_text, write_json
+from tools.files import read_record_file, read_text, write_json
 
 FORMAT = 1
 MAX_BYTES = 10_000_000
@@ -51,6 +51,10 @@ class Sentence(BaseModel):
         return f"{self.source}, {place}" if place else self.source
 
 
+class _Sources(BaseModel):
+    sentences: list[Sentence]
+
+
 def load_descriptions(task: Task, path: Path | None = None) -> dict[str, list[Sentence]]:
     """Each class's sentences, in the task's order: a user's file, or else those that ship."""
     if path is None:
@@ -71,7 +75,7 @@ def load_descriptions(task: Task, path: Path | None = None) -> dict[str, list[Se
 def lookalike_sentences(task: Task, lookalike: Lookalike) -> list[Sentence]:
     """The findings of a normal tissue or mimic; its name alone if the task gives none."""
     sentences = []
-    for text in lookalike.findings or (_naming(lookalike.name),):
+    for text in lookalike.findings or (naming(lookalike.name),):
         cited = note_citation(lookalike.note, text) if lookalike.note else None
         source, section = cited or (_task_source(task), None)
         sentences.append(
@@ -161,15 +165,7 @@ def _read_json(path: Path) -> object:
 
 
 def _read_sources(path: Path) -> list[Sentence]:
-    fields = _read_json(path)
-    fields = fields if isinstance(fields, dict) else {}
-    check_format(path, fields.get("format"), FORMAT)
-    try:
-        return TypeAdapter(list[Sentence]).validate_python(fields.get("sentences"))
-    except ValidationError as error:
-        raise InputError(
-            f"{path} is not a sources file ({first_problem(error)}); correct or remove it."
-        ) from None
+    return read_record_file(path, _Sources, FORMAT).sentences
 
 
 def _default_sentences(task: Task, entry: TaskClass) -> list[Sentence]:
@@ -183,12 +179,12 @@ def _default_sentences(task: Task, entry: TaskClass) -> list[Sentence]:
                 if sentence.class_id == same.id
             ]
     return [
-        Sentence(class_id=entry.id, text=_naming(name), source=_task_source(task))
+        Sentence(class_id=entry.id, text=naming(name), source=_task_source(task))
         for name in (entry.name, *entry.synonyms)
     ]
 
 
-def _naming(name: str) -> str:
+def naming(name: str) -> str:
     return f"An H&E image of {name}."
 
 

@@ -142,9 +142,10 @@ class Library:
     @cached_property
     def _chroma(self) -> "ClientAPI":
         import chromadb
+        from chromadb.config import Settings
 
         # Settings would otherwise come from the environment and .env, and could name a server.
-        settings = chromadb.Settings(
+        settings = Settings(
             anonymized_telemetry=False, chroma_api_impl="chromadb.api.rust.RustBindingsAPI"
         )
         return chromadb.PersistentClient(self.folder.resolve() / "chroma", settings)

@@ -46,7 +46,7 @@ class SearchIndex:
     def _by_meaning(self, text: str, depth: int) -> list[tuple[int, float]]:
         """Rows with their cosine to the text."""
         vector = self._embedder.embed([text])
-        hits = []
+        hits: list[tuple[float, int]] = []
         for collection in self._collections:
             found = collection.query(vector, n_results=depth, include=["distances"])
             rows = map(self._rows.__getitem__, found["ids"][0])

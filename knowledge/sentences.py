@@ -36,7 +36,6 @@ _NUMBER_FORMS = {
     "haloes": "halo",
     "halos": "halo",
 }
-_FILLERS = "tumor cell lesion show characterized presence often usually typically"
 STOP_WORDS = frozenset(
     """a about after all also although among an and any are as at be because been before being
     between both but by can could do does during each either for from had has have however if in
@@ -83,7 +82,7 @@ def figures(text: str) -> list[str]:
 
 
 def content_words(text: str) -> set[str]:
-    return set(stems(text)) - set(stems(_FILLERS))
+    return set(stems(text)) - _FILLER_STEMS
 
 
 @lru_cache(maxsize=200_000)
@@ -91,3 +90,6 @@ def stem(word: str) -> str:
     word = _SPELLINGS.sub("", word)
     # A stemmer object must not be shared between threads.
     return str(Stemmer.Stemmer("english", 0).stemWord(_NUMBER_FORMS.get(word, word)))
+
+
+_FILLER_STEMS = set(stems("tumor cell lesion show characterized presence often usually typically"))

@@ -56,7 +56,7 @@ def _adds_to(turn: Turn, draft: Draft, said: set[str]) -> bool:
     """Books state one genetic fact in many ways, so there it takes a new gene or number."""
     text = turn.evidence.roster.without_names(draft.text)
     facts = figures(text) if draft.aspect == "molecular" else []
-    return not said.issuperset(content_words(" ".join(facts) or text))
+    return not said.issuperset(content_words(" ".join(facts) or draft.text))
 
 
 def _worth(turn: Turn, draft: Draft, said: set[str]) -> float:

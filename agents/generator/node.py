@@ -12,7 +12,7 @@ from agents.gmatg.state import WANTED, ClassState, Draft
 from agents.gmatg.turn import Turn, Update
 from knowledge.aspects import ASPECTS, SEARCH_TERMS, Aspect
 
-_PASSAGES_PER_ROUND = 10
+_PASSAGES_PER_ROUND = 25
 _ERRORS_SHOWN = 6
 
 

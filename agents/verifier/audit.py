@@ -21,6 +21,10 @@ from knowledge.statements import Statement
 from knowledge.wording import plain
 
 _CANDIDATES = 3
+_OWN_OVERLAP = 1 / 3
+_RIVAL_OVERLAP = 1 / 2
+_TWIN_OVERLAP = 0.7
+"""An NLI model calls most unrelated pairs contradictions, so only near twins can be one."""
 _FEATURE_LIST = re.compile(r"\b(?:characteristics|features) of (.+,.+)", re.IGNORECASE)
 
 Verdict = Literal[
@@ -65,19 +69,25 @@ def audit_sentence(
         return finding("name only", "it makes no claim")
 
     claims = _claims(bare)
-    own = {claim: _look_up(claim, class_id, evidence, context) for claim in claims}
-    supported = {claim: found for claim, (found, _) in own.items() if found}
+    own = {
+        claim: _support(
+            claim, _close(claim, class_id, evidence, _OWN_OVERLAP), class_id, evidence, context
+        )
+        for claim in claims
+    }
+    supported = {claim: found for claim, found in own.items() if found}
     if len(supported) == len(claims):
         return finding("supported", _cite(*supported.values()))
-    for claim, (found, against) in own.items():
-        if against and not found:
+    for claim, found in own.items():
+        if not found and (against := _contradiction(claim, class_id, evidence, context)):
             return finding(
                 "contradicted", f'"{claim.words}" against "{against.quote}" ({_cite(against)})'
             )
 
-    name, theirs = _best_rival(claims, class_id, [evidence, *others], context)
+    name, theirs = _best_rival(claims, len(supported), class_id, [evidence, *others], context)
     only_theirs = {claim: found for claim, found in theirs.items() if claim not in supported}
-    if len(theirs) > len(supported) and len(only_theirs) >= min(2, len(claims)):
+    # Features that one sentence happens to list ("large, irregular nuclei") are weak evidence.
+    if len(set(only_theirs.values())) >= min(2, len(claims)):
         listed = "; ".join(claim.words for claim in only_theirs) if len(claims) > 1 else "this"
         where = _cite(*only_theirs.values())
         return finding(
@@ -98,42 +108,62 @@ def _claims(text: str) -> list[_Claim]:
 
 
 def _best_rival(
-    claims: Sequence[_Claim], class_id: str, shelves: Sequence[Evidence], context: Context
+    claims: Sequence[_Claim],
+    to_beat: int,
+    class_id: str,
+    shelves: Sequence[Evidence],
+    context: Context,
 ) -> tuple[str, dict[_Claim, Statement]]:
+    """The other class with support for the most claims, if that is more than `to_beat`."""
+    rivals = [
+        (evidence, entry, {c: _close(c, entry.id, evidence, _RIVAL_OVERLAP) for c in claims})
+        for evidence in shelves
+        for entry in evidence.roster.classes.values()
+        if evidence is not shelves[0] or entry.id != class_id
+    ]
     best: tuple[str, dict[_Claim, Statement]] = ("", {})
-    for evidence in shelves:
-        for entry in evidence.roster.classes.values():
-            if evidence is not shelves[0] or entry.id != class_id:
-                looked = {c: _look_up(c, entry.id, evidence, context)[0] for c in claims}
-                found = {claim: statement for claim, statement in looked.items() if statement}
-                if len(found) > len(best[1]):
-                    best = entry.name, found
+    for evidence, entry, close in sorted(rivals, key=lambda r: -sum(map(bool, r[2].values()))):
+        if sum(map(bool, close.values())) <= to_beat:
+            break  # Inference is slow, and no class from here on could win.
+        looked = {c: _support(c, close[c], entry.id, evidence, context) for c in claims}
+        found = {claim: statement for claim, statement in looked.items() if statement}
+        if len(found) > to_beat:
+            best, to_beat = (entry.name, found), len(found)
     return best
 
 
-def _look_up(
-    claim: _Claim, class_id: str, evidence: Evidence, context: Context
-) -> tuple[Statement | None, Statement | None]:
-    """A statement on the class that entails the claim, and one that contradicts it."""
-    roster, words = evidence.roster, content_words(claim.words)
+def _close(claim: _Claim, class_id: str, evidence: Evidence, share: float) -> list[Statement]:
+    """The statements on the class with the most of the claim's words, and at least this share."""
+    words = content_words(claim.words)
     found = (s for p in evidence.search(class_id, claim.words, 5) for s in evidence.statements(p))
     overlaps = {
         statement: len(words & content_words(statement.text)) / max(len(words), 1)
         for statement in (*evidence.about(class_id), *found)
         if class_id in statement.subjects
     }
-    close = sorted((s for s in overlaps if overlaps[s] >= 1 / 3), key=lambda s: -overlaps[s])
-    close = close[:_CANDIDATES]
-    pairs = [as_pair(claim.sentence, [statement], class_id, roster) for statement in close]
-    judged = list(zip(close, context.nli.infer(pairs), strict=True)) if close else []
-    support = (
-        statement
-        for statement, inference in judged
-        if inference.entailment >= ENTAILED and not new_figures(claim.words, [statement], roster)
-    )
-    # An NLI model calls most unrelated pairs contradictions, so only near twins count.
-    against = (s for s, i in judged if i.contradiction >= CONTRADICTED and overlaps[s] >= 0.7)
-    return next(support, None), next(against, None)
+    close = (statement for statement in overlaps if overlaps[statement] >= share)
+    return sorted(close, key=lambda statement: -overlaps[statement])[:_CANDIDATES]
+
+
+def _support(
+    claim: _Claim, close: Sequence[Statement], class_id: str, evidence: Evidence, context: Context
+) -> Statement | None:
+    for statement in close:
+        if not new_figures(claim.words, [statement], evidence.roster):
+            pair = as_pair(claim.sentence, [statement], class_id, evidence.roster)
+            if context.nli.infer([pair])[0].entailment >= ENTAILED:
+                return statement
+    return None
+
+
+def _contradiction(
+    claim: _Claim, class_id: str, evidence: Evidence, context: Context
+) -> Statement | None:
+    for statement in _close(claim, class_id, evidence, _TWIN_OVERLAP):
+        pair = as_pair(claim.sentence, [statement], class_id, evidence.roster)
+        if context.nli.infer([pair])[0].contradiction >= CONTRADICTED:
+            return statement
+    return None
 
 
 def _cite(*statements: Statement) -> str:

@@ -87,6 +87,8 @@ def _is_shared(text: str, quoted: Sequence[Statement], class_id: str, evidence: 
         return True
     text = evidence.roster.without_names(text)
     words, findings = content_words(text), content_words(" ".join(terms(text, *ASPECTS[1:])))
+    # One term, such as "dermis", says too little; then the whole sentence has to match.
+    findings = findings if len(findings) > 1 else words
     for sibling in siblings:
         for statement in evidence.about(sibling):
             theirs = content_words(statement.text)

@@ -38,7 +38,7 @@ def ask(
     while True:
         # On many servers an enforced schema rules out tool calls, so it waits for a second try.
         options = {"tools": offered} if offered and attempt == 1 else {"response_format": wanted}
-        reply = model.invoke([*asked, *follow_up], None, **options)  # type: ignore[arg-type]
+        reply = model.invoke([*asked, *follow_up], None, **options)
         if "tools" in options and reply.tool_calls and not reply.invalid_tool_calls:
             return reply
         try:

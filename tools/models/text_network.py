@@ -12,15 +12,14 @@ from torch import Tensor
 
 from tools.arrays import Floats
 from tools.errors import ModelError
-from tools.models.hub import pick_device
+from tools.models.hub import pick_device, quiet_transformers
 
 _BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
 
 
 class TextNetwork:
     def __init__(self, folder: Path, auto_class: str, token_limit: int) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        quiet_transformers()
         self._device = pick_device()
         try:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
