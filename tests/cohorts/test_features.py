@@ -143,3 +143,30 @@ def test_only_conch_features_are_projected(tmp_path):
     ]:
         with pytest.raises(InputError, match=message):
             in_space_of(find_features(tmp_path / folder), encoder)
+
+
+@pytest.mark.parametrize(
+    ("values", "layout"),
+    [
+        (VALUES, {}),
+        (VALUES.astype(">f2"), {}),
+        (VALUES[None], {}),
+        (VALUES.astype(int), {}),
+        (VALUES, {"chunks": (1, 4), "maxshape": (None, 4)}),
+        (VALUES, {"chunks": (1, 4), "compression": "gzip"}),
+        (VALUES[None], {"chunks": (1, 3, 2)}),
+    ],
+)
+def test_every_layout_gives_the_same_rows(tmp_path, values, layout):
+    with h5py.File(tmp_path / "a.h5", "w") as raw:
+        raw.create_dataset("features", data=values, **layout)
+    file = open_features(tmp_path / "a.h5")
+    for rows in (slice(None), np.array([0, 4, 9])):
+        np.testing.assert_array_equal(file[rows], VALUES[rows])
+
+
+def test_a_file_written_again_is_not_read_at_its_old_offset(tmp_path):
+    file = open_features(write_clam(tmp_path / "a.h5", VALUES))
+    with h5py.File(tmp_path / "a.h5", "w") as raw:
+        raw["before"], raw["features"] = np.zeros(999), -VALUES
+    np.testing.assert_array_equal(file[:], -VALUES)

@@ -12,6 +12,7 @@ import h5py
 import numpy as np
 
 from tools.arrays import Floats
+from tools.cohorts.hdf5_rows import Block, read_rows
 from tools.errors import SlideError
 from tools.files import check_format, replacing
 from tools.learning.bags import Ints
@@ -62,14 +63,17 @@ class FeatureFile:
     notes: Mapping[str, Any] = field(default_factory=dict)
     """What `write_features` was told about the slide."""
     project: Callable[[Floats], Floats] | None = None
+    block: Block | None = None
 
     def __getitem__(self, rows: slice | Ints) -> Floats:
         """An array of rows must be ascending."""
-        with _reading(self.path) as (stored, _):
-            if len(stored.shape) == 3:
-                stored = stored[0]
-            values = stored[rows]
-            values = np.asarray(values.float() if self.path.suffix == ".pt" else values, np.float32)
+        values = self.block.read(self.path, rows) if self.block else None
+        if values is None:
+            with _reading(self.path) as (stored, file):
+                values = (
+                    read_rows(stored, rows) if file else stored.flatten(0, -2)[rows].float().numpy()
+                )
+        values = np.array(values, np.float32)
         if not np.isfinite(values).all():
             raise SlideError(f"{self.path} holds NaN or infinite values; extract it again.")
         return self.project(values) if self.project else values
@@ -105,15 +109,17 @@ def open_features(path: Path) -> FeatureFile:
             raise SlideError(f"{path} holds over {MAX_VALUES:,} values; use a coarser scale.")
         if file is None:
             return FeatureFile(path, shape, Origin(shape[1]))
+        block = Block.of(path, stored)
         if "encoder_info" in file.attrs:
             check_format(path, int(file.attrs.get("format", 0)), FORMAT)
             origin = Origin(shape[1], EncoderInfo.model_validate_json(file.attrs["encoder_info"]))
-            notes = dict(file["slide"].attrs)
-            return FeatureFile(path, shape, origin, float(file.attrs["requested_mpp"]), notes)
+            mpp, notes = float(file.attrs["requested_mpp"]), dict(file["slide"].attrs)
+            return FeatureFile(path, shape, origin, mpp, notes, block=block)
         name = _text(stored.attrs.get("encoder", file.attrs.get("extractor", "")))
         # Some STAMP releases append a hash of their own code.
         name = re.sub(r"-[0-9a-f]{8}$", "", name)
-        return FeatureFile(path, shape, Origin(shape[1], named=name or None), _stated_mpp(file))
+        origin = Origin(shape[1], named=name or None)
+        return FeatureFile(path, shape, origin, _stated_mpp(file), block=block)
 
 
 def lacks_tile_features(path: Path) -> bool:

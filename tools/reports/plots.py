@@ -45,8 +45,8 @@ def few_shot_curve(curves: Mapping[str, Mapping[int, Estimate]], caption: str) -
         axes.set_xscale("log")
         for name, points in curves.items():
             low, value, high = np.array([(p.low, p.value, p.high) for p in points.values()]).T
-            axes.plot(list(points), value, "o-", label=f" {name}")
-            axes.fill_between(list(points), low, high, alpha=0.15)
+            spans = np.abs([low - value, high - value])
+            axes.errorbar(list(points), value, spans, fmt="o-", capsize=3, label=f" {name}")
             axes.set_xticks(list(points), map(str, points))
         axes.minorticks_off()
         axes.legend()
