@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agents.settings import DEFAULT_TASK, Settings
+from agents.settings import DEFAULT_TASK, MATCHING, Settings
 from knowledge.descriptions import Sentence, load_descriptions
 from knowledge.tasks import Task, load_task
 from tools.cohorts.results import Basis
@@ -22,6 +22,7 @@ class Brief:
     task: Task
     descriptions: dict[str, list[Sentence]]
     encoder: str | None
+    describer: str
     classifier: "ModelRecord | None" = None
     agents: "AgentsRecord | None" = None
 
@@ -31,11 +32,20 @@ class Brief:
 
 
 def read_brief(settings: Settings) -> Brief:
+    if settings.llm:
+        from tools.chat.endpoints import find_endpoint
+
+        find_endpoint(settings.llm)
     own_descriptions = Path(settings.descriptions) if settings.descriptions else None
     if settings.model is None:
         _check_trained(settings, (), "give --model, from")
         task = load_task(settings.task or DEFAULT_TASK)
-        return Brief(task, load_descriptions(task, own_descriptions), settings.encoder)
+        return Brief(
+            task,
+            load_descriptions(task, own_descriptions),
+            settings.encoder,
+            settings.describer or MATCHING,
+        )
 
     from agents.classifier.folder import read_record
     from agents.fitted import read_agents
@@ -48,14 +58,21 @@ def read_brief(settings: Settings) -> Brief:
     descriptions = (
         load_descriptions(task, own_descriptions) if own_descriptions else classifier.descriptions
     )
-    return Brief(task, descriptions, settings.encoder or agents.encoder.spec, classifier, agents)
+    return Brief(
+        task,
+        descriptions,
+        settings.encoder or agents.encoder.spec,
+        settings.describer or agents.describer,
+        classifier,
+        agents,
+    )
 
 
 def _check_trained(settings: Settings, trained: tuple[str, ...], remedy: str) -> None:
     triage, navigator, diagnoser = settings.chosen
     needs_training = {
         f"--triage {triage}": triage == "network",
-        f"--navigator {navigator}": navigator not in UNTRAINED_NAVIGATORS,
+        f"--navigator {navigator}": navigator not in (*UNTRAINED_NAVIGATORS, "chat"),
         f"--diagnoser {diagnoser}": diagnoser == "gpt2",
     }
     for option, is_needed in needs_training.items():

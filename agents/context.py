@@ -1,5 +1,6 @@
 """The runtime context of PathFinder's graph: settings, models and the open slide."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,14 +9,18 @@ from typing import TYPE_CHECKING
 
 from agents.brief import Brief, read_brief
 from agents.case import Case, Effort, Survey, open_case
+from agents.language_roster import with_language_models
 from agents.roster import build_team
-from agents.settings import Settings
+from agents.settings import MATCHING, Settings
 from agents.state import CaseInput, CaseState
 from agents.team import Team
 from knowledge.tasks import Task
+from tools.chat.usage import Meter, Usage
 from tools.slides.annotations import read_annotations
 
 if TYPE_CHECKING:
+    from knowledge.library import Library
+    from knowledge.passages import Passage
     from tools.models.encoder import Encoder
 
 
@@ -29,6 +34,7 @@ class Context:
         if isinstance(self.settings, dict):  # a LangGraph server passes plain JSON
             self.settings = Settings(**self.settings)
         self.report: Callable[[str], None] = lambda stage: None
+        self._library_lock = threading.Lock()
         self._open: tuple[object, Case] | None = None
 
     @cached_property
@@ -47,7 +53,28 @@ class Context:
 
     @cached_property
     def team(self) -> Team:
-        return build_team(self.settings, self.brief, self.encoder)
+        team = build_team(self.settings, self.brief, self.encoder)
+        return with_language_models(team, self.settings, self.brief, self.encoder, self.meter)
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.settings.max_calls, self.settings.max_tokens)
+
+    @property
+    def uses_language_models(self) -> bool:
+        return bool(self.settings.llm) or self.brief.describer != MATCHING
+
+    def search_library(self, query: str, limit: int) -> "list[Passage]":
+        with self._library_lock:
+            return self._library.search(query, limit)
+
+    @cached_property
+    def _library(self) -> "Library":
+        from knowledge.evidence import starter_library
+        from knowledge.library import Library
+
+        own = Library.open(Path(self.settings.library) if self.settings.library else None)
+        return own if own.books else starter_library()
 
     @property
     def effort(self) -> Effort:
@@ -60,7 +87,7 @@ class Context:
             self.report("finding tissue")
             annotations = read_annotations(Path(region)) if region else None
             case = open_case(path, mpp, self.encoder, self.task.scales, self.effort, annotations)
-            case.report = self.report
+            case.report, self.meter.usage = self.report, Usage()
             self._open = key, case
         return self._open[1]
 

@@ -31,6 +31,8 @@ class Step(_Record):
     """The probability that the view is not normal tissue."""
     supported: bool = True
     """An unsupported description carries no vote."""
+    is_written: bool = False
+    """Whether a model wrote the description; its source is then the nearest passage."""
     running_vote: str | None = None
     """How its trajectory would vote if it ended here."""
 
@@ -47,6 +49,8 @@ class Trajectory(_Record):
     tried: list[Box] = []
     """Every box asked for, including any that could not be read."""
     vote: str | None = None
+    cited: list[Box] = []
+    """The views that a chat model says it relied on."""
     probabilities: dict[str, float] = {}
 
     @property
@@ -70,6 +74,12 @@ class Assessment(_Record):
     """Whether triage closed the case as benign."""
     probabilities: dict[str, float] = {}
     """Of a closed case, from all its tissue."""
+
+
+class Answer(_Record):
+    question: str
+    text: str
+    views: list[Box] = []
 
 
 class Verdict(_Record):

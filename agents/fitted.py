@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from agents.classifier.calls import CallRule
 from agents.classifier.record import ModelRecord
 from agents.navigator.habits import Habits
+from agents.settings import MATCHING
 from agents.triage.closing import Closing
 from tools.arrays import Floats
 from tools.errors import InputError
@@ -29,6 +30,8 @@ class AgentsRecord(BaseModel):
     fingerprint: str
     """The classifier's, which these agents were fitted beside."""
     encoder: EncoderInfo
+    describer: str = MATCHING
+    """Whose descriptions the agents learned from and were calibrated on."""
     trained: tuple[str, ...] = ()
     """The variants that have weights here."""
     survey_mpp: tuple[float, ...] = ()

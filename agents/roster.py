@@ -32,6 +32,7 @@ def build_team(settings: Settings, brief: Brief, encoder: "Encoder") -> Team:
         plain_navigator(settings.chosen[1], Habits()) or default,
         MatchingDescriber(vocabulary),
         PoolingDiagnoser(brief.task, encoder.info),
+        scorer=MatchingDescriber(vocabulary),
     )
 
 

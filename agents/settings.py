@@ -4,9 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tools.chat.usage import MAX_CALLS, MAX_TOKENS
 from tools.errors import UsageError
 
 DEFAULT_TASK = "melanoma"
+MATCHING = "matching"
+_MAX_QUESTION_CHARS = 500
 TRAJECTORIES, STEPS = 5, 10
 CPU_BUDGET, GPU_BUDGET = 150, 2000
 _MAX_TRAJECTORIES, _MAX_STEPS = 50, 200
@@ -14,9 +17,17 @@ _MAX_TRAJECTORIES, _MAX_STEPS = 50, 200
 AgentSet = Literal["default", "paper"]
 TriageName = Literal["default", "network", "survey"]
 NavigatorName = Literal[
-    "default", "unet", "unet-text", "unet-vision", "imitated", "exhaustive", "random", "colour"
+    "default",
+    "unet",
+    "unet-text",
+    "unet-vision",
+    "imitated",
+    "exhaustive",
+    "random",
+    "colour",
+    "chat",
 ]
-DiagnoserName = Literal["default", "gpt2"]
+DiagnoserName = Literal["default", "gpt2", "chat"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +55,21 @@ class Settings:
     """network is the paper's; survey never closes a case."""
     navigator: NavigatorName | None = None
     """unet is the paper's, conditioned on T5; unet-text uses the encoder's text tower."""
+    describer: str | None = None
+    """A model that writes the findings: patho-r1, medgemma, smolvlm, a transformers model's name
+    or folder, a tuned adapter's folder, or PROVIDER:MODEL. The default, matching, picks them."""
     diagnoser: DiagnoserName | None = None
     """gpt2 is the paper's."""
+    llm: str | None = None
+    """PROVIDER:MODEL, for the chat navigator, the chat diagnoser and --ask."""
+    ask: str | None = None
+    """A question to steer by and to answer, such as "Is there necrosis?"."""
+    library: Path | None = None
+    """The books that the chat navigator searches; your default library, else the starter notes."""
+    max_calls: int = MAX_CALLS
+    """The most calls to language models for one slide."""
+    max_tokens: int = MAX_TOKENS
+    """The most tokens that they may read and write for one slide."""
     trajectories: int = TRAJECTORIES
     """How many trajectories vote."""
     steps: int = STEPS
@@ -65,6 +89,18 @@ class Settings:
             )
         if self.seed < 0:
             raise UsageError(f"--seed {self.seed} is negative; give 0 or more.")
+        if min(self.max_calls, self.max_tokens) < 1:
+            raise UsageError("--max-calls and --max-tokens must be 1 or more.")
+        if self.ask is not None and not 0 < len(self.ask.strip()) <= _MAX_QUESTION_CHARS:
+            raise UsageError(f"--ask takes a question of up to {_MAX_QUESTION_CHARS} characters.")
+        has_chat_agent = "chat" in (self.navigator, self.diagnoser)
+        if has_chat_agent and not self.llm:
+            raise UsageError("A chat navigator or diagnoser needs a model; give --llm.")
+        if self.llm and not (has_chat_agent or self.ask):
+            raise UsageError(
+                "--llm has no role; add --navigator chat, --diagnoser chat or --ask, or name the "
+                "model with --describer."
+            )
 
     @property
     def chosen(self) -> tuple[TriageName, NavigatorName, DiagnoserName]:

@@ -1,11 +1,12 @@
 """The state of PathFinder's graph."""
 
-from typing import NotRequired, Required, TypedDict
+from typing import NotRequired, TypedDict
 
 from langchain_core.messages import AIMessage, AnyMessage, ToolCall, ToolMessage
 
-from agents.evidence import Assessment, Trajectory, Verdict
+from agents.evidence import Answer, Assessment, Trajectory, Verdict
 from knowledge.tasks import Task
+from tools.chat.usage import Usage
 from tools.slides.geometry import Box
 
 
@@ -15,26 +16,24 @@ class CaseInput(TypedDict):
     region: NotRequired[str | None]
 
 
-class CaseState(TypedDict, total=False):
-    slide: Required[str]
-    mpp: float | None
-    region: str | None
+class Update(TypedDict, total=False):
+    """What a node may change."""
+
     messages: list[AnyMessage]
     """Only the latest tool calls or their answers; the trace keeps the history."""
     triage: Assessment
     round: int
     trajectories: list[Trajectory]
     verdict: Verdict
+    answer: Answer
+    usage: Usage
+    conversation: list[AnyMessage]
+    """The chat navigator's own, with no pictures."""
+    idle_turns: int
 
 
-class Update(TypedDict, total=False):
-    """What a node changes."""
-
-    messages: list[AnyMessage]
-    triage: Assessment
-    round: int
-    trajectories: list[Trajectory]
-    verdict: Verdict
+class CaseState(CaseInput, Update):
+    pass
 
 
 def calling(*calls: ToolCall) -> list[AnyMessage]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -10,6 +10,11 @@ from agents.case import Case, Survey
 from agents.evidence import Assessment, Step, Trajectory
 from tools.arrays import Floats
 from tools.slides.geometry import Box
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+    from agents.navigator.chat import ChatNavigator
 
 
 class Triage(Protocol):
@@ -43,6 +48,9 @@ class Describer(Protocol):
     def is_reliable(self) -> bool:
         """Whether there is reason to believe that its findings mean something."""
 
+    @property
+    def has_reliable_scores(self) -> bool: ...
+
     def describe(self, case: Case, boxes: Sequence[Box]) -> list[Step]: ...
 
 
@@ -51,11 +59,14 @@ class Ballot:
     """The probabilities of the task's classes, in the task's order."""
 
     by_trajectory: Floats
+    """A row of zeros is no vote."""
     overall: Floats
     doubts: tuple[str, ...] = ()
     """Reasons, as sentences, that the diagnoser itself has for making no call."""
     together: tuple[str, ...] = ()
     """Classes that it cannot tell apart."""
+    cited: Sequence[list[Box]] = ()
+    """For each trajectory, the views that its vote rests on, where the diagnoser says."""
 
 
 class Diagnoser(Protocol):
@@ -70,9 +81,12 @@ class Diagnoser(Protocol):
 @dataclass(frozen=True)
 class Team:
     triage: Triage
-    navigator: Navigator
+    navigator: "Navigator | ChatNavigator"
     describer: Describer
     diagnoser: Diagnoser
+    scorer: Describer
+    """A describer that needs no language model, for reading all tissue."""
+    chat: "BaseChatModel | None" = None
 
 
 def distinct_views(trajectories: Iterable[Iterable[Step]]) -> list[Step]:

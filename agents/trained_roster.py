@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from agents.brief import Brief
 from agents.case import Case, Effort
@@ -27,6 +27,9 @@ from tools.arrays import Floats, log_sigmoid
 from tools.errors import ModelError
 from tools.models.encoder import Encoder
 
+if TYPE_CHECKING:
+    from agents.describer.generative import GenerativeDescriber
+
 
 @dataclass(frozen=True)
 class TrainedRoster:
@@ -34,6 +37,7 @@ class TrainedRoster:
     fitted: Fitted
     encoder: Encoder
     vocabulary: Vocabulary | None
+    writing: "GenerativeDescriber | None" = None
     _unets: dict[str, UNetNavigator] = field(default_factory=dict)
     _risks: dict[str, Risk] = field(default_factory=dict)
     _readers: dict[str, Reader] = field(default_factory=dict)
@@ -57,20 +61,26 @@ class TrainedRoster:
         return replace(self, scores=replace(self.scores, unseen=patient))
 
     def team(self, settings: Settings) -> Team:
-        triage, navigator, diagnoser = settings.chosen
+        """The chat variants and a writing describer are built on top of this team."""
+        triage, navigator, chosen = settings.chosen
+        diagnoser = "default" if chosen == "chat" else chosen
         knows_mimics = self.encoder.info.knows_histology and self.scores.task.mimics
         return Team(
             self.triage(triage),
-            self.navigator(navigator, has_feedback=not settings.no_feedback),
-            self.describer(),
+            self.navigator(
+                "default" if navigator == "chat" else navigator,
+                has_feedback=not settings.no_feedback,
+            ),
+            LearnedDescriber(self.scores, self.vocabulary),
             LearnedDiagnoser(
                 self.scores.task,
                 self.reader(diagnoser),
                 Calibrated.of(self.fitted, navigator, diagnoser),
-                self._uncalibrated_because(settings),
+                self._uncalibrated_because(settings, navigator, diagnoser),
                 self.vocabulary if knows_mimics else None,
                 votes_cheaply=diagnoser == "default",
             ),
+            scorer=LearnedDescriber(self.scores, self.vocabulary),
         )
 
     def triage(self, name: str) -> LearnedTriage:
@@ -106,7 +116,9 @@ class TrainedRoster:
         return replace(self._unets[name], reads_findings=has_feedback)
 
     def describer(self) -> Describer:
-        return LearnedDescriber(self.scores, self.vocabulary)
+        """The one that training describes views with."""
+        scorer = LearnedDescriber(self.scores, self.vocabulary)
+        return self.writing.checked_by(scorer) if self.writing else scorer
 
     def reader(self, name: str) -> Reader:
         if name != "gpt2":
@@ -121,8 +133,16 @@ class TrainedRoster:
         logits = head_logits(self.fitted.group("colour"), cell_colours(case), self.scores.members)
         return SHARPNESS * log_sigmoid(logits)
 
-    def _uncalibrated_because(self, settings: Settings) -> str | None:
-        _, navigator, diagnoser = settings.chosen
+    def _uncalibrated_because(
+        self, settings: Settings, navigator: str, diagnoser: str
+    ) -> str | None:
+        if settings.describer not in (None, self.fitted.record.describer):
+            return (
+                f"The model was calibrated with the describer {self.fitted.record.describer}, so "
+                f"this is only a ranking; train it with --describer {settings.describer}."
+            )
+        if navigator == "chat":
+            return "No model is calibrated on what a chat navigator shows it, so this only ranks."
         if f"{navigator}/{diagnoser}" not in self.fitted.record.rules:
             return (
                 f"The model was not calibrated on what the {navigator} navigator shows this "

@@ -1,6 +1,7 @@
 """`python -m evals`"""
 
 from evals.ablation.command import ablate
+from evals.bench.command import bench
 from evals.commands import crossval, score
 from evals.mosaic.command import mosaic
 from tools.command import new_app, run_app
@@ -10,6 +11,7 @@ app.command(score)
 app.command(crossval)
 app.command(ablate)
 app.command(mosaic)
+app.command(bench)
 
 if __name__ == "__main__":
     run_app(app)

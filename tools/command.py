@@ -30,6 +30,7 @@ def new_app(module: str, summary: str | None = None) -> App:
         version=lambda: version("pathfinder-gmat"),
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
 
 
@@ -41,6 +42,9 @@ def run_app(app: App) -> NoReturn:
         _fail(f"{error} See --help.", 2)
     except PathfinderError as error:
         _fail(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        stderr.print("Stopped. What was finished is kept.")
+        code = 130
     except BrokenPipeError:
         code = 1
     except OSError as error:

@@ -19,6 +19,10 @@ class InputError(PathfinderError):
     """A user's file cannot be used."""
 
 
+class NewerFormatError(InputError):
+    """A later release wrote the file, so it must be neither read nor replaced."""
+
+
 class SlideError(InputError):
     """One slide cannot be used; the others go on."""
 

@@ -3,15 +3,15 @@
 import hashlib
 import json
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import platformdirs
 from pydantic import BaseModel, ValidationError
 
-from tools.errors import InputError, first_problem
+from tools.errors import InputError, NewerFormatError, first_problem
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -51,7 +51,7 @@ def check_format(path: Path, found: object, newest: int) -> None:
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{path} has no format number; give a file that this package wrote.")
     if found > newest:
-        raise InputError(
+        raise NewerFormatError(
             f"{path} has format {found}, but this release reads up to {newest}; upgrade it."
         )
 
@@ -70,6 +70,25 @@ def read_record_file(path: Path, kind: type[Record], newest: int) -> Record:
 def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(*facts: object) -> str:
+    """Of values whose `repr` is the same in every process."""
+    return hashlib.sha256(repr(facts).encode(errors="backslashreplace")).hexdigest()[:24]
+
+
+def memo_path(kind: str, key: object) -> Path:
+    return cache_folder() / kind / digest_of(key)
+
+
+def remembered(kind: str, key: object, make: Callable[[], str]) -> str:
+    """What `make` returns, kept in the user's cache. A read-only cache only costs time."""
+    if (path := memo_path(kind, key)).exists():
+        return path.read_text(encoding="utf-8")
+    text = make()
+    with suppress(OSError):
+        write_text(path, text)
+    return text
 
 
 def cache_folder() -> Path:

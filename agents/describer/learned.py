@@ -20,6 +20,7 @@ _WORTH_NAMING = 0.1
 class LearnedDescriber:
     scores: LearnedScores
     vocabulary: Vocabulary | None
+    has_reliable_scores: bool = True
 
     @property
     def is_reliable(self) -> bool:

@@ -22,6 +22,10 @@ class MatchingDescriber:
     def is_reliable(self) -> bool:
         return self.vocabulary.encoder.info.knows_histology
 
+    @property
+    def has_reliable_scores(self) -> bool:
+        return self.is_reliable
+
     def describe(self, case: Case, boxes: Sequence[Box]) -> list[Step]:
         steps = []
         for box, feature in zip(boxes, case.features(boxes), strict=True):

@@ -14,6 +14,15 @@ def describer(state: CaseState, runtime: Runtime[Context]) -> Update:
     views: list[list[Box]] = [[] for _ in trajectories]
     for message in state["messages"]:
         if isinstance(message, ToolMessage) and message.artifact:
-            views[message.artifact["trajectory"]].append(Box(*message.artifact["box"]))
+            box, index = Box(*message.artifact["box"]), message.artifact["trajectory"]
+            if index is None:  # to whichever has seen least, and only once
+                if any(box in boxes for boxes in views):
+                    continue
+                counts = [
+                    len(e.steps) + len(new) for e, new in zip(trajectories, views, strict=True)
+                ]
+                index = counts.index(min(counts))
+            views[index].append(box)
     case = context.case(state)
-    return {"trajectories": with_steps(case, context.team.describer, trajectories, views)}
+    trajectories = with_steps(case, context.team.describer, trajectories, views)
+    return {"trajectories": trajectories, "usage": context.meter.usage.model_copy()}

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from agents.evidence import Finding
-from knowledge.descriptions import Power, Sentence, lookalike_sentences, naming
+from knowledge.aspects import Power
+from knowledge.descriptions import Sentence, lookalike_sentences, naming
 from knowledge.tasks import Lookalike, Task
 from tools.arrays import Floats, softmax, unit_rows
 
@@ -28,7 +29,7 @@ class Vocabulary:
         lookalikes = [each for each in (*normal, *task.mimics) if each.name not in task.class_names]
         self.names = task.class_names | {each.name: each.name for each in lookalikes}
         self.labels = list(self.names)
-        unremarkable = {each.name for each in normal} or {task.benign}
+        unremarkable = {each.name for each in normal} or {task.benign or ""}
         self.is_lesion = np.array([label not in unremarkable for label in self.labels])
 
         sentences = {

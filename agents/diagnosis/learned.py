@@ -45,7 +45,8 @@ class Calibrated:
         return cls(rule, Novelty.from_arrays(arrays) if arrays else None)
 
     def decide(self, task: Task, logits: Floats, features: Floats) -> Decision:
-        novelty = self.novelty and float(self.novelty.scores(features.mean(axis=0)[None])[0])
+        mean_view = features.mean(axis=0)[None]
+        novelty = float(self.novelty.scores(mean_view)[0]) if self.novelty else None
         return self.rule.decide(task, logits, novelty)
 
 
@@ -65,9 +66,11 @@ class LearnedDiagnoser:
         decision = self.calibrated.decide(self.task, overall, case.features(boxes))
         is_only_joined = set(decision.possible) <= set(rule.joined) and (decision.novelty or 0) <= 1
         withheld = None if decision.diagnosis or is_only_joined else decision.reason
-        mimic = self.vocabulary and leading_mimic(
-            self.task, MatchingDescriber(self.vocabulary).describe(case, boxes)
-        )
+        mimic = None
+        if self.vocabulary:
+            mimic = leading_mimic(
+                self.task, MatchingDescriber(self.vocabulary).describe(case, boxes)
+            )
         return Ballot(
             np.array([_probabilities(rule.decide(self.task, row)) for row in by_trajectory]),
             _probabilities(decision),

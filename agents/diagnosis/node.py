@@ -1,6 +1,7 @@
 """The diagnosis agent's turns: it votes and, before any benign call, reads all tissue."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from langgraph.runtime import Runtime
 
@@ -52,11 +53,12 @@ def _vote(state: CaseState, context: Context) -> Update:
         reason = "No view gave a supported finding; check the slide and the describer."
         return {"verdict": Verdict(status="indeterminate", reason=reason)}
     ballot = context.team.diagnoser.weigh(case, list(voters.values()))
-    for index, probabilities in zip(voters, ballot.by_trajectory, strict=True):
+    for index, probabilities, cited in zip_longest(voters, ballot.by_trajectory, ballot.cited):
         trajectories[index] = trajectories[index].model_copy(
             update={
                 "steps": _with_running_votes(context, case, trajectories[index].steps),
-                "vote": task.class_ids[probabilities.argmax()],
+                "vote": task.class_ids[probabilities.argmax()] if probabilities.any() else None,
+                "cited": cited or [],
                 "probabilities": by_class(task, probabilities),
             }
         )
@@ -81,7 +83,7 @@ def _with_running_votes(context: Context, case: Case, steps: Sequence[Step]) -> 
 def _confirm_benign(state: CaseState, context: Context) -> Verdict:
     task, case, verdict = context.task, context.case(state), state["verdict"]
     worse = worse_classes(task, verdict.most_like)
-    views = context.team.describer.describe(case, tiles_read(state))
+    views = context.team.scorer.describe(case, tiles_read(state))
     foci = [
         view.model_copy(update={"box": view.box.intersection(case.slide.bounds)})
         for view in sorted(views, key=lambda view: -view.share_of(worse))[:_MAX_FOCI]

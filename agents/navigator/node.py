@@ -5,20 +5,24 @@ from langgraph.runtime import Runtime
 
 from agents.context import Context
 from agents.evidence import Trajectory
+from agents.navigator.chat import ChatNavigator
+from agents.navigator.chat_node import chat_turn
 from agents.navigator.walking import round_random, with_tries
 from agents.state import CaseState, Update, calling
 
 
 def navigator(state: CaseState, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    case, done = context.case(state), state.get("round", 0)
-    rounds = context.team.navigator.rounds(case)
+    case, done, agent = context.case(state), state.get("round", 0), context.team.navigator
+    if isinstance(agent, ChatNavigator):
+        return chat_turn(state, context, agent)
+    rounds = agent.rounds(case)
     if done >= rounds:
         return {"messages": []}
     context.report(f"step {done + 1} of {rounds}")
     trajectories = state.get("trajectories") or [Trajectory()] * case.effort.trajectories
     random = round_random(context.settings.seed, done)
-    views = context.team.navigator.next_views(case, context.survey(case), trajectories, random)
+    views = agent.next_views(case, context.survey(case), trajectories, random)
     calls = [
         ToolCall(
             name="view_region",

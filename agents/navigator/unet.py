@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn.functional import avg_pool2d
 
 from agents.case import Case, Survey
 from agents.evidence import Trajectory
+from agents.navigator.grid import GRID, grid_squares
 from agents.navigator.sampling import draw
 from agents.navigator.unet_network import UNet
 from tools.arrays import Floats, Pixels, resize
@@ -19,7 +19,7 @@ from tools.slides.geometry import Box
 if TYPE_CHECKING:
     from tools.models.encoder import Encoder
 
-INPUT_PX, GRID = 512, 16
+INPUT_PX = 512
 _SQUARE_PX = INPUT_PX // GRID
 _BACKGROUND = 255
 
@@ -42,13 +42,6 @@ def new_unet(encode_texts: TextEncoder) -> UNet:
 
 def unet_overview(case: Case) -> Pixels:
     return resize(case.tissue.overview, (INPUT_PX, INPUT_PX))
-
-
-def grid_squares(case: Case) -> NDArray[np.intp]:
-    """For each cell, the square of the grid that holds its centre."""
-    bounds = case.slide.bounds
-    column, row = ((case.centres - bounds[:2]) / bounds[2:] * GRID).astype(np.intp).T
-    return np.asarray(row * GRID + column)
 
 
 def painted_out(picture: Pixels, squares: Sequence[int], value: int = _BACKGROUND) -> Pixels:

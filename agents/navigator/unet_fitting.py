@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from agents.case import Case
+from agents.navigator.grid import grid_squares
 from agents.navigator.unet import (
     TextEncoder,
-    grid_squares,
     mean_text,
     new_unet,
     painted_out,
@@ -70,7 +70,7 @@ def fit_unet(
     def example(lesson: UNetLesson, random: np.random.Generator) -> tuple[Pixels, Floats, Pixels]:
         chosen = random.permutation(len(lesson.views))[: random.integers(STEPS)]
         squares, texts = ([lesson.views[row][side] for row in chosen] for side in (0, 1))
-        flips = tuple(np.flatnonzero(random.integers(2, size=2)))
+        flips = tuple(np.flatnonzero(random.integers(2, size=2)).tolist())
         return (
             np.flip(painted_out(lesson.overview, list(map(int, squares))), flips),
             mean_text(encode_texts, list(map(str, texts)), network.text_width),

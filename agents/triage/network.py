@@ -113,7 +113,7 @@ def fit_triage_network(
         lambda random: random.permutation(training).tolist(),
         loss,
         Schedule(epochs or _EPOCHS, 2e-4, 1e-5, False, patience=30, batches_per_step=32),
-        held_out_loss=lambda: float(np.mean([loss(row).item() for row in validation])),
+        held_out_loss=lambda: float(np.mean([loss(int(row)).item() for row in validation])),
         seed=seed,
         checkpoint=checkpoint,
         title="Training the triage network",

@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from graphs.classify import Classification, ClassifySettings, classify
+from graphs.classify import ClassifySettings, classify_each
+from tools.cohorts.inputs import find_slides
 from tools.cohorts.results import RESULTS_NAME
-from tools.cohorts.runner import DEFAULT_TIMEOUT_S
+from tools.cohorts.runner import Running
 from tools.command import new_app, run_app, stdout
+from tools.reports.cohort import PAGE_NAME
 
 app = new_app("graphs.classify")
 
@@ -19,7 +21,7 @@ def main(
     settings: ClassifySettings | None = None,
     out: Path = Path("runs"),
     mpp: float | None = None,
-    timeout: float = DEFAULT_TIMEOUT_S,
+    running: Running | None = None,
 ) -> int:
     """Classify slides from all their tiles, zero-shot or with a trained model.
 
@@ -28,25 +30,15 @@ def main(
         features: A folder of features in place of slides; repeat it for a folder per scale.
         out: Folder for results.csv and a folder per slide.
         mpp: µm per pixel, for slides that record none or a wrong one.
-        timeout: Seconds with no progress after which a slide fails.
     """
-
-    def show(result: Classification) -> None:
+    sources, code = find_slides(slides, mpp) if slides else [], 0
+    settings = settings or ClassifySettings()
+    for result in classify_each(settings, sources, features or (), out, running, stdout.print):
         plain_call = result.diagnosis and not result.trained_on_patient
         stdout.print(f"{result.slide_id}: {result.headline}. {'' if plain_call else result.reason}")
-
-    results = classify(
-        settings or ClassifySettings(),
-        slides=slides or (),
-        features=features or (),
-        out=out,
-        mpp=mpp,
-        timeout_s=timeout,
-        say=stdout.print,
-        on_result=show,
-    )
-    stdout.print(f"\nTable: {out / RESULTS_NAME}")
-    return int(any(result.status == "failed" for result in results))
+        code |= result.status == "failed"
+    stdout.print(f"\nTable: {out / RESULTS_NAME}\nPage: {out / PAGE_NAME}")
+    return code
 
 
 if __name__ == "__main__":

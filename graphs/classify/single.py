@@ -9,17 +9,18 @@ from graphs.classify.context import ClassifyContext
 from graphs.classify.graph import ClassifyInput, ClassifyState, files_of, graph, source_of
 from graphs.classify.outputs import write_outputs
 from graphs.classify.result import Classification
-from graphs.pathfinder.result import Importance, SlideFacts
+from graphs.result import Importance, SlideFacts
 from tools.cohorts.features import FeatureFile
 from tools.cohorts.labels import slide_key
 from tools.provenance import versions
+from tools.reports.overlays import write_thumbnail
 from tools.traces.recording import record_trace
 from tools.traces.records import TRACE_NAME
 
 _SEEN = "The model was trained on this patient, so this result is no test of it."
 
 
-def classify_one(start: ClassifyInput, context: ClassifyContext) -> Classification:
+def classify_one(start: ClassifyInput, context: ClassifyContext, key: str = "") -> Classification:
     """Run the graph and write the slide's folder, `result.json` last."""
     folder = Path(context.out, start["slide_id"])
     with record_trace(folder / TRACE_NAME) as config:
@@ -29,27 +30,26 @@ def classify_one(start: ClassifyInput, context: ClassifyContext) -> Classificati
     opened = context.embedding.opened(source_of(start)) if "slide" in start else None
     result.slide = SlideFacts.of(opened[0]) if opened else None
     write_outputs(folder, result, context.classifier, files, opened)
+    if opened:
+        write_thumbnail(folder, *opened)
+    result.key = key
     result.save(folder)
     return result
-
-
-def undecided(slide_id: str, reason: str, context: ClassifyContext) -> Classification:
-    return Classification(
-        slide_id=slide_id,
-        task=context.task.name,
-        class_names=context.task.class_names,
-        status="failed",
-        reason=reason,
-        basis="trained" if context.record else "zero-shot",
-    )
 
 
 def _result(
     state: ClassifyState, files: tuple[FeatureFile, ...], context: ClassifyContext
 ) -> Classification:
     slide_id, record = state["slide_id"], context.record
-    result = undecided(slide_id, state.get("refusal") or "", context)
-    result.status, result.provenance = "indeterminate", _provenance(files, context)
+    result = Classification(
+        slide_id=slide_id,
+        task=context.task.name,
+        class_names=context.task.class_names,
+        status="indeterminate",
+        reason=state.get("refusal") or "",
+        basis="trained" if record else "zero-shot",
+        provenance=_provenance(files, context),
+    )
     if not files:
         return result
     decision, encoder = state["decision"], files[0].origin.encoder

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from graphs.embed import Embedded, embed
-from tools.cohorts.runner import DEFAULT_TIMEOUT_S
+from tools.cohorts.runner import Running
 from tools.command import new_app, run_app, stdout
 
 app = new_app("graphs.embed")
@@ -19,7 +19,7 @@ def main(
     encoder: str | None = None,
     mpp: float | None = None,
     device: str | None = None,
-    timeout: float = DEFAULT_TIMEOUT_S,
+    running: Running | None = None,
 ) -> int:
     """Write the features of every tissue tile. Finished slides are reused.
 
@@ -30,7 +30,6 @@ def main(
         encoder: A preset, a model's name or a folder; keep by default.
         mpp: µm per pixel, for slides that record none or a wrong one.
         device: cpu, cuda or mps; the best present by default.
-        timeout: Seconds with no progress after which a slide fails.
     """
 
     def show(done: Embedded) -> None:
@@ -44,7 +43,7 @@ def main(
         encoder=encoder,
         mpp=mpp,
         device=device,
-        timeout_s=timeout,
+        running=running,
         on_result=show,
     )
     return int(any(each.error for each in results))

@@ -1,4 +1,4 @@
-"""Any number of slides through the graph, in a worker process."""
+"""Any number of slides through the graph, in worker processes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from knowledge.tasks import Task, load_task
+from tools.cohorts.folders import holding
 from tools.cohorts.inputs import SlideInput, SlidePaths, find_slides
-from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Job, Report, run_slides
+from tools.cohorts.runner import Job, Report, Running, run_slides
 from tools.errors import SlideError
 
 
@@ -29,13 +30,13 @@ def embed(
     encoder: str | None = None,
     mpp: float | None = None,
     device: str | None = None,
-    timeout_s: float = DEFAULT_TIMEOUT_S,
+    running: Running | None = None,
     on_result: Callable[[Embedded], None] = lambda embedded: None,
 ) -> list[Embedded]:
     """Write each slide's features under `out`, at the task's scales or else at 5× and 10×."""
     task = load_task(task) if task else None
     sources = find_slides(slides, mpp)
-    return embed_sources(sources, Path(out), task, encoder, device, timeout_s, on_result)
+    return embed_sources(sources, Path(out), task, encoder, device, running, on_result)
 
 
 def embed_sources(
@@ -44,24 +45,31 @@ def embed_sources(
     task: Task | None,
     encoder: str | None,
     device: str | None,
-    timeout_s: float = DEFAULT_TIMEOUT_S,
+    running: Running | None = None,
     on_result: Callable[[Embedded], None] = lambda embedded: None,
 ) -> list[Embedded]:
-    results = []
-    start = partial(_start, out, task, encoder, device)
-    for outcome in run_slides(sources, start, timeout_s):
-        results.append(outcome.value or Embedded(outcome.slide.id, error=outcome.error))
-        on_result(results[-1])
-    return results
+    results = {}
+    start = partial(
+        _start, out, task, encoder, device, may_replace=bool(running and running.overwrite)
+    )
+    with holding(out):
+        for outcome in run_slides(sources, start, running):
+            results[outcome.slide.id] = outcome.value or Embedded(
+                outcome.slide.id, error=outcome.error
+            )
+            on_result(results[outcome.slide.id])
+    return [results[source.id] for source in sources]
 
 
-def _start(out: Path, task: Task | None, encoder: str | None, device: str | None) -> Job[Embedded]:
+def _start(
+    out: Path, task: Task | None, encoder: str | None, device: str | None, *, may_replace: bool
+) -> Job[Embedded]:
     from graphs.embed.context import EmbedContext
     from graphs.embed.graph import graph, input_of
     from tools.cohorts.features import open_features
     from tools.traces.recording import record_trace
 
-    context = EmbedContext(out, task, encoder, device)
+    context = EmbedContext(out, task, encoder, device, may_replace)
     _ = context.encoder
 
     def job(source: SlideInput, report: Report) -> Embedded:

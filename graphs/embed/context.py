@@ -30,6 +30,8 @@ class EmbedContext:
     task: str | Path | Task | None = None
     encoder_name: str | None = None
     device: str | None = None
+    may_replace: bool = True
+    """Whether features of an earlier state of the slide may be replaced."""
 
     def __post_init__(self) -> None:
         self.report: Report = lambda text: None

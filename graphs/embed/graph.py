@@ -7,8 +7,9 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.runtime import Runtime
 
 from graphs.embed.context import EmbedContext
-from tools.cohorts.embedding import Tiling, embed_scale, is_finished
+from tools.cohorts.embedding import Tiling, embed_scale, is_finished, is_sound
 from tools.cohorts.inputs import SlideInput, slide_id
+from tools.errors import SlideError
 from tools.slides.stain import refusal
 
 
@@ -41,6 +42,15 @@ def find_finished(state: EmbedState, runtime: Runtime[EmbedContext]) -> dict[str
     paths = {tiling: tiling.path(Path(context.folder), source.id) for tiling in context.tilings}
     info = context.encoder.info
     pending = [each for each, path in paths.items() if not is_finished(path, source, each, info)]
+    if (
+        not context.may_replace
+        and source.path.exists()
+        and any(is_sound(paths[each]) for each in pending)
+    ):
+        raise SlideError(
+            f"{context.folder} holds features of another file, scale or tiling for this slide; "
+            "choose another --out, or replace them with --overwrite."
+        )
     files = [str(path) for path in paths.values()]
     return {"files": files, "pending": pending, "reused": not pending, "refusal": None}
 

@@ -7,11 +7,13 @@ from cyclopts import Parameter
 
 from agents.brief import read_brief
 from agents.departures import departures
-from graphs.pathfinder import Result, Settings, diagnose
-from graphs.pathfinder.result import REPORT_NAME
+from graphs.pathfinder import Result, Settings, diagnose_each
+from graphs.result import REPORT_NAME
+from tools.cohorts.inputs import find_slides
 from tools.cohorts.results import RESULTS_NAME
-from tools.cohorts.runner import DEFAULT_TIMEOUT_S
+from tools.cohorts.runner import Running
 from tools.command import new_app, run_app, stderr, stdout
+from tools.reports.cohort import PAGE_NAME
 
 app = new_app("graphs.pathfinder")
 
@@ -25,43 +27,50 @@ def main(
     out: Path = Path("runs"),
     mpp: float | None = None,
     langsmith: bool = False,
-    timeout: float = DEFAULT_TIMEOUT_S,
+    running: Running | None = None,
 ) -> int:
     """Diagnose whole-slide images, and write a report for each.
 
     Args:
-        slides: Slide files, folders, or a table with the columns path and mpp.
+        slides: Slide files, folders, or a table with the columns path, mpp and case_id.
         out: Folder for results.csv and a folder per slide.
         mpp: µm per pixel, for slides that record none or a wrong one.
         langsmith: Also send each trace, which holds no pixels, to LangSmith.
-        timeout: Seconds with no progress after which a slide fails.
     """
     settings = settings or Settings()
     brief = read_brief(settings)
     task = brief.task
     stdout.print(f"Task: {task.name} ({'; '.join(task.class_names.values())})")
     if settings.agents == "paper" and brief.agents:
-        stderr.print(*departures(brief.agents.encoder.name, brief.agents.resampled_cases), sep="\n")
+        stderr.print(
+            *departures(brief.agents.encoder.name, brief.describer, brief.agents.resampled_cases),
+            sep="\n",
+        )
+    sources, code = find_slides(slides, mpp), 0
+    for result in diagnose_each(sources, settings, out, running, langsmith=langsmith):
+        _show(result, out)
+        code |= result.status == "failed"
+    if len(sources) > 1:
+        stdout.print(f"\nTable: {out / RESULTS_NAME}\nPage: {out / PAGE_NAME}")
+    return code
 
-    def show(result: Result) -> None:
-        stdout.print(f"\n{result.slide_id}: {result.headline}")
-        if result.reason:
-            stdout.print(f"  {result.reason}")
-        if result.trajectories:
-            stdout.print(
-                f"  Saw {result.examined_fraction:.1%} of the tissue closely, in "
-                f"{result.tiles_encoded} tiles."
-                + ("" if result.findings_reliable else " The findings are unreliable.")
-            )
-        if result.status != "failed":
-            stdout.print(f"  Report: {out / result.slide_id / REPORT_NAME}")
 
-    results = diagnose(
-        slides, settings, out=out, mpp=mpp, langsmith=langsmith, timeout_s=timeout, on_result=show
-    )
-    if len(results) > 1:
-        stdout.print(f"\nTable: {out / RESULTS_NAME}")
-    return int(any(result.status == "failed" for result in results))
+def _show(result: Result, out: Path) -> None:
+    stdout.print(f"\n{result.slide_id}: {result.headline}")
+    if result.reason:
+        stdout.print(f"  {result.reason}")
+    if result.answer:
+        stdout.print(f"  {result.answer.question} {result.answer.text}")
+        for box in result.answer.views:
+            stdout.print(f"    x {box.x}, y {box.y}, {box.width} × {box.height} px")
+    if result.trajectories:
+        stdout.print(
+            f"  Saw {result.examined_fraction:.1%} of the tissue closely, in "
+            f"{result.tiles_encoded} tiles."
+            + ("" if result.findings_reliable else " The findings are unreliable.")
+        )
+    if result.slide:
+        stdout.print(f"  Report: {out / result.slide_id / REPORT_NAME}")
 
 
 if __name__ == "__main__":

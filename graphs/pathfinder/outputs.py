@@ -7,7 +7,7 @@ from PIL import ImageColor
 
 from agents.case import Case
 from agents.evidence import Step
-from graphs.pathfinder.result import REPORT_NAME, Result
+from graphs.result import REPORT_NAME, Result
 from tools.reports.overlays import heat_map, shrunk
 from tools.reports.pages import picture_uri, write_page
 from tools.reports.qupath import Marked, write_geojson
@@ -47,7 +47,8 @@ def write_report(folder: Path, result: Result, case: Case) -> None:
         for position, step in enumerate(each.steps, 1):
             views.setdefault(step.box, (step, []))[1].append(f"{number}.{position}")
     shown = sorted(views.values(), key=lambda view: -view[0].share_of(result.most_like))
-    shown = sorted(shown, key=lambda view: view[0] not in result.foci)[:_MAX_PICTURES]
+    first = {*(focus.box for focus in result.foci), *(result.answer.views if result.answer else ())}
+    shown = sorted(shown, key=lambda view: view[0].box not in first)[:_MAX_PICTURES]
 
     write_page(
         folder / REPORT_NAME,
@@ -59,6 +60,7 @@ def write_report(folder: Path, result: Result, case: Case) -> None:
             (step, labels, picture_uri(case.slide.for_display(case.picture(step.box))))
             for step, labels in shown
         ],
+        labels_of={box: labels for box, (_, labels) in views.items()},
         view_count=len(views),
         anchors={step.box: f"view-{index}" for index, (step, _) in enumerate(shown)},
         colours=_COLOURS * len(result.trajectories),

@@ -9,31 +9,42 @@ from langchain_core.runnables import RunnableConfig
 
 from agents.case import Case
 from agents.context import Context
+from agents.evidence import Verdict
 from agents.state import CaseInput, CaseState
-from graphs.pathfinder.graph import graph
+from graphs.pathfinder.checkpoints import checkpoint_in, remove_checkpoints
+from graphs.pathfinder.graph import builder, graph
 from graphs.pathfinder.outputs import write_evidence, write_report
-from graphs.pathfinder.result import Importance, Result, SlideFacts
+from graphs.result import Importance, Result, SlideFacts
+from tools.chat.errors import ChatError
+from tools.chat.usage import Usage
 from tools.cohorts.inputs import SlideInput
+from tools.machine import usable_cpus
 from tools.provenance import versions
+from tools.reports.overlays import write_thumbnail
 from tools.slides.annotations import annotations_for
-from tools.slides.slide import usable_cpus
 from tools.traces.recording import record_trace
 from tools.traces.records import TRACE_NAME
 
 
 def diagnose_slide(
-    source: SlideInput, context: Context, folder: Path, *, to_langsmith: bool = False
+    source: SlideInput, context: Context, folder: Path, *, key: str = "", to_langsmith: bool = False
 ) -> Result:
-    """Run the graph and write the slide's four files, `result.json` last."""
-    start = case_input(source, context)
+    """Run the graph and write the slide's files, `result.json` last."""
     try:
-        case = context.case(start)  # a slide that cannot be opened leaves no files
+        case = context.case(case_input(source, context))  # one that cannot open leaves no files
         with record_trace(folder / TRACE_NAME, to_langsmith=to_langsmith) as config:
-            result = examine(source, context, config)
+            if context.uses_language_models:
+                result = _examine_resumably(source, context, config, folder, key)
+            else:
+                result = examine(source, context, config)
+        result.key = key
         context.report("writing the report")
         write_evidence(folder, result, case)
         write_report(folder, result, case)
+        write_thumbnail(folder, case.slide, case.tissue)
         result.save(folder)
+        if result.status != "failed":
+            remove_checkpoints(folder)
         return result
     finally:
         context.close()
@@ -53,20 +64,51 @@ def examine(
 ) -> Result:
     """Run the graph, write nothing, and leave the case open."""
     start = case_input(source, context)
-    config = config | {"max_concurrency": usable_cpus()}
     stops = ["diagnosis"] if stop_at_vote else None
-    state = cast(CaseState, graph.invoke(start, config, context=context, interrupt_after=stops))
-    case = context.case(start)
+    state = graph.invoke(start, _bounded(config), context=context, interrupt_after=stops)
+    return _result(source, context, cast(CaseState, state))
+
+
+def _examine_resumably(
+    source: SlideInput, context: Context, config: RunnableConfig, folder: Path, key: str
+) -> Result:
+    """A server that fails for good leaves a report of the views so far, and the checkpoint."""
+    start, config = case_input(source, context), _bounded(config)
+    config["configurable"] = {"thread_id": "slide"}
+    with checkpoint_in(folder, key) as saver:
+        resumable = builder.compile(saver, name=graph.name)
+        if earlier := resumable.get_state(config).values:
+            context.meter.usage = earlier.get("usage", Usage())
+            paths = earlier.get("trajectories", [])
+            context.case(start).examined.update(s.box for each in paths for s in each.steps)
+        try:
+            resumable.invoke(None if earlier else start, config, context=context, durability="sync")
+        except ChatError as error:
+            reason = f"{error} The views so far are kept; run the command again to go on."
+            state = cast(CaseState, resumable.get_state(config).values)
+            state["verdict"] = Verdict(status="indeterminate", reason=reason)
+            return _result(source, context, state).model_copy(update={"status": "failed"})
+        return _result(source, context, cast(CaseState, resumable.get_state(config).values))
+
+
+def _bounded(config: RunnableConfig) -> RunnableConfig:
+    return config | {"max_concurrency": max(2, usable_cpus())}
+
+
+def _result(source: SlideInput, context: Context, state: CaseState) -> Result:
+    case, usage = context.case(state), context.meter.usage
     verdict, classifier = state["verdict"], context.brief.classifier
     trained_on_patient = classifier is not None and classifier.split.trained_on(source.id)
-    if trained_on_patient:
-        warning = "The model was trained on this patient, so the result is no test of it."
-        verdict = verdict.model_copy(update={"reason": f"{verdict.reason} {warning}".strip()})
+    notes = {
+        "The model was trained on this patient, so this is no test of it.": trained_on_patient,
+        "Calls to language models stopped at --max-calls or --max-tokens.": usage.is_capped,
+    }
+    reason = " ".join([verdict.reason, *(note for note, holds in notes.items() if holds)]).strip()
     return Result(
         slide_id=source.id,
         task=context.task.name,
         class_names=context.task.class_names,
-        **dict(verdict),
+        **dict(verdict.model_copy(update={"reason": reason})),
         basis=context.brief.basis,
         findings_reliable=context.team.describer.is_reliable,
         triage=state["triage"],
@@ -74,9 +116,11 @@ def examine(
         tiles_encoded=case.tiles_encoded,
         examined_fraction=round(case.tissue.seen_fraction(list(case.examined)), 6),
         slide=SlideFacts.of(case.slide),
-        provenance=_provenance(context) | {"region": start.get("region")},
+        provenance=_provenance(context) | {"region": state.get("region")},
         trajectories=state.get("trajectories", []),
         trained_on_patient=trained_on_patient,
+        answer=state.get("answer"),
+        usage=usage,
         importance=_importance(case),
     )
 

@@ -1,6 +1,7 @@
 """`python -m graphs.train --task T --labels CSV (--slides DIR | --features DIR) --out DIR`"""
 
 from graphs.train import AgentSettings, DataSettings, TrainSettings, train
+from graphs.train.describer import TuningSettings, train_describer
 from tools.command import new_app, print_table, run_app, stdout
 
 app = new_app("graphs.train")
@@ -25,6 +26,12 @@ def main(
         stdout.print("", *warnings_for(record), *pathfinder_notes(settings.out, record), sep="\n")
         stdout.print(f"Model card: {settings.out / CARD_NAME}")
     return int(bool(trained.faults))
+
+
+@app.command
+def describer(*, settings: TuningSettings) -> None:
+    """Tune a vision-language model to write short findings, from pictures with captions."""
+    stdout.print(f"Use it with --describer {train_describer(settings, stdout.print)}")
 
 
 if __name__ == "__main__":

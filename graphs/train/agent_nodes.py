@@ -1,5 +1,6 @@
 """The steps that fit PathFinder's agents, once the classifier is trained."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from langgraph.runtime import Runtime
@@ -40,6 +41,8 @@ def check_agents(state: TrainState, runtime: Runtime[TrainContext]) -> TrainStat
     )
     for path in context.annotations.values():
         read_annotations(path)
+    if not context.settings.dry_run:
+        _ = context.writer
     return {}
 
 
@@ -91,9 +94,21 @@ def _new_roster(context: TrainContext) -> "TrainedRoster":
     from agents.trained_roster import TrainedRoster
 
     encoder, task = context.encoder, context.data.task
-    return TrainedRoster(
+    roster = TrainedRoster(
         LearnedScores(context.model),
-        Fitted(AgentsRecord(fingerprint=context.fingerprint, encoder=encoder.info)),
+        Fitted(
+            AgentsRecord(
+                fingerprint=context.fingerprint,
+                encoder=encoder.info,
+                describer=context.agent_settings.chosen_describer,
+            )
+        ),
         encoder,
         Vocabulary(task, context.descriptions, encoder) if encoder.info.has_text else None,
     )
+    if context.writer is None:
+        return roster
+    from agents.describer.generative import GenerativeDescriber
+
+    writing = GenerativeDescriber(context.writer, roster.describer(), task, context.descriptions)
+    return replace(roster, writing=writing)

@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, TypedDict
 import numpy as np
 
 from agents.classifier.sentences import Descriptions, Problem
+from agents.settings import MATCHING
 from graphs.train.data import LabelledData, Say
 from graphs.train.settings import AgentSettings, DataSettings, TrainSettings
 from knowledge.descriptions import load_descriptions
+from tools.chat.usage import MAX_CALLS, MAX_TOKENS, Meter
 from tools.cohorts.cohort import given_parts
 from tools.cohorts.labels import slide_key
 from tools.cohorts.viewports import Viewport, read_viewports
@@ -24,6 +26,7 @@ from tools.slides.annotations import find_annotations
 if TYPE_CHECKING:
     from agents.classifier.model import TrainedModel
     from agents.classifier.record import Part
+    from agents.describer.writers import Writer
     from agents.trained_roster import TrainedRoster
     from tools.learning.metrics import Predictions
     from tools.models.encoder import Encoder
@@ -81,6 +84,15 @@ class TrainContext:
         from tools.models.encoder import load_encoder
 
         return self.data.encoder or load_encoder(self.data_settings.encoder, self.device)
+
+    @cached_property
+    def writer(self) -> "Writer | None":
+        if (name := self.agent_settings.chosen_describer) == MATCHING:
+            return None
+        from agents.describer.writers import open_writer
+
+        slides = len(self.data.slides)
+        return open_writer(name, self.device, Meter(slides * MAX_CALLS, slides * MAX_TOKENS))
 
     @cached_property
     def viewports(self) -> dict[str, list[Viewport]]:

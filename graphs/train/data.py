@@ -15,6 +15,7 @@ from tools.cohorts.feature_folders import FeatureSet, find_features, open_scales
 from tools.cohorts.inputs import SlideInput, find_slides
 from tools.cohorts.label_options import LabelOptions
 from tools.cohorts.labels import LabelledSlide, LabelSheet, read_labels
+from tools.cohorts.runner import Running
 from tools.cohorts.text_space import in_space_of
 from tools.errors import InputError
 
@@ -109,7 +110,10 @@ class LabelledData:
         sources = [self.sources[slide.slide_id] for slide in self.slides]
         folder, settings = self.feature_folders[0], self.settings
         self.say(f"Features are kept in {folder}")
-        results = embed_sources(sources, folder, self.task, settings.encoder, settings.device)
+        refresh = Running(overwrite=True)  # a slide that has changed is embedded again
+        results = embed_sources(
+            sources, folder, self.task, settings.encoder, settings.device, refresh
+        )
         if not (done := [each for each in results if not each.error]):
             raise InputError(f"No slide could be embedded. {results[0].error}")
         scales = range(len(done[0].files))

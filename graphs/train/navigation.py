@@ -74,8 +74,10 @@ def teach_navigation(
             visible.append(np.tile(~np.isin(members, lesson.blind_members), (len(rows), 1)))
 
     for name, parts in features.items():
-        inputs, truth, seen = map(np.concatenate, (parts, targets, visible))
-        fitted.keep(name, fit_head(inputs, truth, seen, seed))
+        head = fit_head(
+            np.concatenate(parts), np.concatenate(targets), np.concatenate(visible), seed
+        )
+        fitted.keep(name, head)
     fitted.record.trained += ("colour",)
     fitted.record.targets = dict(sources)
     fitted.record.habits = fit_habits(logs)

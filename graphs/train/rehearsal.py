@@ -1,7 +1,8 @@
 """Running the navigators on training slides, to teach GPT-2 and to calibrate on what they see."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,12 +16,15 @@ from agents.trained_roster import TrainedRoster
 from agents.triage.closing import Closing, fit_closing
 from graphs.train.context import TrainContext
 from graphs.train.lessons import Lesson, open_lessons
+from prompts import load_prompt
 from tools.arrays import Floats
+from tools.errors import ModelError
 from tools.learning.metrics import Scorer
 from tools.learning.novelty import fit_novelty
 
 _ALWAYS_CALIBRATED = ("default", "exhaustive", "random")
 _MIN_PATIENTS_FOR_NOVELTY = 5
+_MAX_REPHRASED = 2000
 
 _Seen = list[tuple[Lesson, Floats]]
 
@@ -36,8 +40,12 @@ def teach_gpt2(context: TrainContext, roster: TrainedRoster, lessons: Sequence[L
         )
         if texts := [[step.description for step in steps] for steps in paths]:
             slides[lesson.is_held_out].append((lesson.label, texts))
+    if not slides[False] or not slides[True]:
+        raise ModelError(
+            "No finding was supported, so GPT-2 has none to learn; tune or change the describer."
+        )
     network, curve = fit_gpt2(
-        slides[False],
+        slides[False] + (_rephrased(slides[False], options.llm) if options.llm else []),
         slides[True],
         len(context.data.task.classes),
         cases=options.cases,
@@ -76,6 +84,10 @@ def calibrate(context: TrainContext, roster: TrainedRoster, lessons: Sequence[Le
                 tiles = case.features(case.read_all_tissue(task.scales.benign_mpp))
                 risks[name].append((lesson, np.array([blind.risk(name)(tiles), survey.risk])))
 
+    if "default/default" not in logits:
+        raise ModelError(
+            "No finding was supported, so none can be calibrated on; tune or change the describer."
+        )
     for key, seen in logits.items():
         values, labels, patients = _columns(seen)
         record.rules[key] = rule = fit_call_rule(task, values, labels, patients)
@@ -88,10 +100,24 @@ def calibrate(context: TrainContext, roster: TrainedRoster, lessons: Sequence[Le
         record.closing[name] = _closing(seen, task.class_ids.index(task.benign or ""))
 
 
+def _rephrased(slides: Sequence[Described], llm: str) -> list[Described]:
+    from tools.chat.rewriting import rewrite
+
+    counts = Counter(text for _, paths in slides for texts in paths for text in texts)
+    commonest = [text for text, _ in counts.most_common(_MAX_REPHRASED)]
+    other = rewrite(llm, load_prompt("diagnosis_rephrase"), commonest)
+    return [
+        (label, [[other.get(text, text) for text in texts] for texts in paths])
+        for label, paths in slides
+    ]
+
+
 def _paths(
     roster: TrainedRoster, case: Case, survey: Survey, navigator: str, seed: int
 ) -> list[list[Step]]:
-    trajectories = walk(case, survey, roster.navigator(navigator), roster.describer(), seed)
+    # Triage leans on the exhaustive calibration, which must not cost a written finding a tile.
+    describer = replace(roster, writing=None) if navigator == "exhaustive" else roster
+    trajectories = walk(case, survey, roster.navigator(navigator), describer.describer(), seed)
     return [steps for each in trajectories if (steps := each.supported_steps)]
 
 

@@ -39,7 +39,7 @@ def train(
     agents = agents or AgentSettings()
     if agents.agents == "paper":
         data = replace(data, encoder=data.encoder or PAPER_ENCODER)
-        for line in departures(str(data.encoder), agents.cases):
+        for line in departures(str(data.encoder), agents.chosen_describer, agents.cases):
             stderr.print(line)
     context = TrainContext(data, settings, agents)
     context.say = say

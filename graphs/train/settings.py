@@ -7,8 +7,8 @@ from typing import Literal
 from cyclopts import Parameter
 
 from agents.classifier.recipes import Design
-from agents.departures import PAPER_CASES
-from agents.settings import AgentSet, NavigatorName, Settings
+from agents.departures import PAPER_CASES, PAPER_DESCRIBER
+from agents.settings import MATCHING, AgentSet, NavigatorName, Settings
 from tools.cohorts.label_options import LabelOptions
 from tools.errors import UsageError
 
@@ -85,6 +85,10 @@ class AgentSettings:
     """Also train and calibrate this one; repeat it for more."""
     diagnoser: Literal["default", "gpt2"] | None = None
     """gpt2 is the paper's. It learns from the first navigator named."""
+    describer: str | None = None
+    """Learn from this model's findings, as in graphs.pathfinder; patho-r1 with --agents paper."""
+    llm: str | None = None
+    """PROVIDER:MODEL, to rephrase the descriptions that GPT-2 trains on."""
     epochs: int | None = None
     """The most for the triage network (100) and the U-Net (30)."""
     cases: int = PAPER_CASES
@@ -93,6 +97,15 @@ class AgentSettings:
     def __post_init__(self) -> None:
         if self.cases < 1 or (self.epochs is not None and self.epochs < 1):
             raise UsageError("--epochs and --cases must be 1 or more.")
+        if "chat" in self.navigators:
+            raise UsageError("The chat navigator is not trained; leave out --navigator chat.")
+        if self.llm and self.chosen_diagnoser != "gpt2":
+            raise UsageError("--llm rephrases descriptions for GPT-2; add --diagnoser gpt2.")
+
+    @property
+    def chosen_describer(self) -> str:
+        name = self.describer or (PAPER_DESCRIBER if self.agents == "paper" else MATCHING)
+        return str(Path(name).resolve()) if Path(name).is_dir() else name
 
     @property
     def navigators(self) -> tuple[NavigatorName, ...]:

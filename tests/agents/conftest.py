@@ -62,6 +62,6 @@ def training_data(tiles, mosaics):
 def paper_model(tmp_path_factory, training_data):
     """From slide labels alone."""
     out = tmp_path_factory.mktemp("model")
-    agents = AgentSettings(agents="paper", epochs=1, cases=2)
+    agents = AgentSettings(agents="paper", describer="matching", epochs=1, cases=2)
     train(training_data, TrainSettings(out=out), lambda line: None, agents)
     return out

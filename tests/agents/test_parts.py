@@ -59,7 +59,7 @@ def test_imitated_views_keep_to_tissue_budget_and_overlap(tmp_path):
     assert 30 < result.tiles_encoded <= 60
     assert min(step.mpp for step in steps) >= 0.5
     assert max(step.mpp for step in steps) > 2
-    at_10x = [step.box for step in steps if 448 <= min(step.box[2:]) and max(step.box[2:]) <= 768]
+    at_10x = [step.box for step in steps if min(step.box[2:]) >= 448 and max(step.box[2:]) <= 768]
     assert max(overlap(*pair) for pair in combinations(at_10x, 2)) <= MAX_OVERLAP
 
 

@@ -9,7 +9,7 @@ from tests.slides.synthetic import write_slide
 from tools.__main__ import app
 from tools.cohorts.inputs import SlideInput
 from tools.cohorts.results import ResultRow, check_same_classes, write_results
-from tools.cohorts.runner import run_slides
+from tools.cohorts.runner import Running, run_slides
 from tools.cohorts.tables import read_table
 from tools.errors import InputError, ModelError
 
@@ -35,7 +35,9 @@ def slides(*names):
 
 def test_a_slide_that_crashes_hangs_or_raises_fails_alone():
     names = "a", "bug", "slow", "crash", "b", "hang", "c"
-    outcomes = {each.slide.id: each for each in run_slides(slides(*names), start, timeout_s=2)}
+    outcomes = {
+        each.slide.id: each for each in run_slides(slides(*names), start, Running(timeout=2))
+    }
     assert "ZeroDivisionError" in outcomes["bug"].error
     assert "crashed" in outcomes["crash"].error
     assert "No progress" in outcomes["hang"].error
@@ -56,8 +58,8 @@ def test_results_keep_earlier_slides_and_refuse_another_task(tmp_path):
         "=01", "diagnosed", "trained", diagnosis="B", probabilities={"A": 0.2, "B": 0.8}
     )
     write_results(tmp_path, [first, ResultRow("b", "failed", "trained")], ["A", "B"])
-    path = write_results(tmp_path, [ResultRow("b", "indeterminate", "trained")], ["A", "B"])
-    rows = read_table(path, ["slide_id"]).rows
+    write_results(tmp_path, [ResultRow("b", "indeterminate", "trained")], ["A", "B"])
+    rows = read_table(tmp_path / "results.csv", ["slide_id"]).rows
     assert [(row["slide_id"], row["status"], row["leading"]) for row in rows] == [
         ("=01", "diagnosed", "B"),
         ("b", "indeterminate", ""),

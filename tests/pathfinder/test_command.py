@@ -67,7 +67,7 @@ def test_nothing_leaves_the_machine_but_the_request_for_the_default_encoder(defa
     assert any("KEEP" in path for _, path, _ in requests)
     assert all(method == "GET" and not body for method, _, body in requests)
     assert all("KEEP" in path or "agent-harnesses" in path for _, path, _ in requests)
-    assert not any("secret-key" in path.read_text() for path in folder.iterdir())
+    assert not any(b"secret-key" in path.read_bytes() for path in folder.iterdir())
 
 
 def test_the_result_ranks_cites_and_warns(default_run):
@@ -116,8 +116,14 @@ def test_scanner_metadata_reaches_no_output_and_names_stay_text(tmp_path):
     slide = write_slide(tmp_path / "a.svs", notes="|Patient = Secret Name|Filename = Secret")
     context = scripted_context(tmp_path)
     diagnose_slide(SlideInput("<script>x</script>", slide), context, tmp_path / "out")
-    texts = {path.name: path.read_text() for path in (tmp_path / "out").iterdir()}
-    assert sorted(texts) == ["evidence.geojson", "report.html", "result.json", "trace.jsonl"]
+    texts = {path.name: path.read_text("latin-1") for path in (tmp_path / "out").iterdir()}
+    assert sorted(texts) == [
+        "evidence.geojson",
+        "report.html",
+        "result.json",
+        "thumbnail.jpg",
+        "trace.jsonl",
+    ]
     assert not any("Secret" in text for text in texts.values())
     assert "<script>" not in texts["report.html"]
 

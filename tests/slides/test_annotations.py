@@ -83,11 +83,12 @@ def test_xml_is_already_absolute(read):
     [
         (json.dumps(POINT), "no area"),
         ("<html/>", "not QuPath"),
+        ("<Annotations>" * 200, "100 levels"),
         ("[" * 10**5, "not QuPath"),
         (asap([[0, 0], ["nan", 5], [9, 9]]), "not QuPath"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><Annotations>&b;</Annotations>', "entities"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_bad_files_are_refused(read, text, words):
     with pytest.raises(InputError, match=words):

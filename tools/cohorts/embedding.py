@@ -40,6 +40,12 @@ def is_finished(path: Path, slide: SlideInput, tiling: Tiling, encoder: EncoderI
     return slide.path.exists() and found.notes.get("signature") == _signature(slide, tiling)
 
 
+def is_sound(path: Path) -> bool:
+    with suppress(SlideError):
+        return bool(open_features(path))
+    return False
+
+
 def embed_scale(
     source: SlideInput,
     slide: Slide,

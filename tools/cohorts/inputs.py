@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tools.cohorts.tables import TABLE_SUFFIXES, read_table
@@ -15,7 +15,9 @@ SLIDE_SUFFIXES = (
 MASK_SUFFIX = ".mask.png"
 _PATH_COLUMNS = ("path", "slide", "slide_path", "wsi", "file", "filename", "slide_id")
 _MPP_COLUMNS = ("mpp", "um_per_px", "microns_per_pixel")
-_UNSAFE_IN_FOLDER_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|[. ]$|^\.')
+_CASE_COLUMNS = ("case_id", "case", "patient_id", "patient")
+_TAKEN_NAMES = ("cases.csv", "index.html", "results.csv")
+_UNSAFE_IN_FOLDER_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f\ud800-\udfff]|[.\s]$|^[.\s]')
 
 SlidePaths = str | Path | Iterable[str | Path]
 
@@ -26,6 +28,7 @@ class SlideInput:
     path: Path
     mpp: float | None = None
     """The user's value, which overrides the file's."""
+    case_id: str | None = None
 
 
 def find_slides(paths: SlidePaths, mpp: float | None = None) -> list[SlideInput]:
@@ -50,7 +53,8 @@ def slide_id(path: Path) -> str:
 
 
 def _safe(name: str) -> str:
-    return _UNSAFE_IN_FOLDER_NAME.sub("_", name) or "_"
+    name = _UNSAFE_IN_FOLDER_NAME.sub("_", name)
+    return f"{name}_" if name.lower() in ("", *_TAKEN_NAMES) else name
 
 
 def _in_folder(folder: Path, mpp: float | None) -> list[SlideInput]:
@@ -60,6 +64,7 @@ def _in_folder(folder: Path, mpp: float | None) -> list[SlideInput]:
         if path.suffix.lower() in SLIDE_SUFFIXES
         and not path.is_dir()
         and not path.name.endswith(MASK_SUFFIX)
+        and not (path.stem == "thumbnail" and path.with_name("report.html").exists())
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
     # A VMS slide keeps its pixels in JPEG files beside it.
@@ -81,9 +86,10 @@ def _in_folder(folder: Path, mpp: float | None) -> list[SlideInput]:
 
 
 def _in_table(path: Path, mpp: float | None) -> Iterator[SlideInput]:
-    table = read_table(path, _PATH_COLUMNS + _MPP_COLUMNS)
+    table = read_table(path, _PATH_COLUMNS + _MPP_COLUMNS + _CASE_COLUMNS)
     path_column = table.require_column(*_PATH_COLUMNS, remedy="list the slide files under it")
     mpp_column = table.find_column(*_MPP_COLUMNS)
+    case_column = table.find_column(*_CASE_COLUMNS)
     for row in table.rows:
         if not row[path_column]:
             raise InputError(f"Line {row.line} of {path} names no slide; fill or remove it.")
@@ -94,10 +100,12 @@ def _in_table(path: Path, mpp: float | None) -> Iterator[SlideInput]:
                 f"Line {row.line} of {path} has mpp {row[mpp_column]!r}; write a plain number."
             ) from None
         slide = path.parent / Path(row[path_column]).expanduser()
-        if slide.is_dir():
-            yield from _in_folder(slide, row_mpp)
-        else:
-            yield SlideInput(slide_id(slide), slide, row_mpp)
+        found = (
+            _in_folder(slide, row_mpp)
+            if slide.is_dir()
+            else [SlideInput(slide_id(slide), slide, row_mpp)]
+        )
+        yield from (replace(each, case_id=row[case_column] or None) for each in found)
 
 
 def _identity(path: Path) -> object:

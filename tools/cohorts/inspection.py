@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from tools.cohorts.inputs import MASK_SUFFIX, SlideInput, SlidePaths, find_slides
-from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Outcome, Report, run_slides
+from tools.cohorts.runner import DEFAULT_TIMEOUT_S, Outcome, Report, Running, run_slides
 from tools.files import replacing
 
 
@@ -30,7 +30,9 @@ def inspect_slides(
     timeout_s: float = DEFAULT_TIMEOUT_S,
 ) -> Iterator[Outcome[Inspection]]:
     """Measure each slide, and draw its tissue mask under `out`."""
-    return run_slides(find_slides(slides, mpp), lambda: partial(_inspect, Path(out)), timeout_s)
+    return run_slides(
+        find_slides(slides, mpp), lambda: partial(_inspect, Path(out)), Running(timeout=timeout_s)
+    )
 
 
 def _inspect(out: Path, source: SlideInput, report: Report) -> Inspection:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
-from tools.cohorts.tables import read_table, write_table
+from tools.cohorts.tables import Row, read_table, write_table
 from tools.errors import InputError
+from tools.files import check_format
 
 Status = Literal["diagnosed", "indeterminate", "failed"]
 Basis = Literal["zero-shot", "trained"]
@@ -25,10 +26,23 @@ class ResultRow:
     diagnosis: str | None = None
     examined_fraction: float | None = None
     probabilities: Mapping[str, float] = field(default_factory=dict)
+    case_id: str | None = None
 
     @property
     def leading(self) -> str | None:
         return max(self.probabilities, key=self.probabilities.__getitem__, default=None)
+
+
+@dataclass(frozen=True)
+class CaseRow:
+    case_id: str
+    status: Status
+    diagnosis: str | None
+    leading: str | None
+    slide_id: str
+    """The slide that decides the case."""
+    slides: int
+    reason: str
 
 
 def check_same_classes(folder: Path, class_ids: Sequence[str]) -> None:
@@ -36,25 +50,47 @@ def check_same_classes(folder: Path, class_ids: Sequence[str]) -> None:
     _earlier_rows(folder / RESULTS_NAME, class_ids)
 
 
-def write_results(folder: Path, rows: Iterable[ResultRow], class_ids: Sequence[str]) -> Path:
-    """Add rows to the folder's table. Earlier runs' rows for other slides stay."""
+def write_results(
+    folder: Path, rows: Iterable[ResultRow], class_ids: Sequence[str]
+) -> list[ResultRow]:
+    """Add rows to the folder's table, and return all of it. Other slides' rows stay."""
     path = folder / RESULTS_NAME
-    table = _earlier_rows(path, class_ids)
-    for row in rows:
-        table[row.slide_id] = {
-            **{column: getattr(row, column) for column in _COLUMNS},
+    table = {row.slide_id: row for row in (*_earlier_rows(path, class_ids), *rows)}
+    lines = (
+        {
+            **{column: getattr(row, column) for column in (*_COLUMNS, "case_id")},
             **{f"p_{name}": round(float(p), 6) for name, p in row.probabilities.items()},
             "format": FORMAT,
         }
-    write_table(path, table.values(), [*_COLUMNS, *(f"p_{name}" for name in class_ids), "format"])
-    return path
+        for row in table.values()
+    )
+    write_table(path, lines, [*_COLUMNS, *(f"p_{i}" for i in class_ids), "case_id", "format"])
+    return list(table.values())
 
 
-def _earlier_rows(path: Path, class_ids: Sequence[str]) -> dict[str, Mapping[str, object]]:
+def _earlier_rows(path: Path, class_ids: Sequence[str]) -> list[ResultRow]:
     if not path.exists():
-        return {}
+        return []
     table = read_table(path, _COLUMNS)
-    earlier_classes = {column[2:] for column in table.columns if column.startswith("p_")}
-    if earlier_classes != set(class_ids) or "slide_id" not in table.columns:
+    if {column[2:] for column in table.columns if column.startswith("p_")} != set(class_ids):
         raise InputError(f"{path} holds another task's results; choose another --out.")
-    return {row["slide_id"]: row.cells for row in table.rows}
+    try:
+        return [_parsed(path, row, class_ids) for row in table.rows]
+    except ValueError:
+        raise InputError(f"{path} has been edited; move it away, and it is written anew.") from None
+
+
+def _parsed(path: Path, row: Row, class_ids: Sequence[str]) -> ResultRow:
+    check_format(path, int(row["format"]), FORMAT)
+    if row["status"] not in get_args(Status) or row["diagnosis"] not in ("", *class_ids):
+        raise ValueError(row["status"])
+    return ResultRow(
+        row["slide_id"],
+        cast(Status, row["status"]),
+        cast(Basis, row["basis"]),
+        row["reason"],
+        row["diagnosis"] or None,
+        float(row["examined_fraction"]) if row["examined_fraction"] else None,
+        {name: float(row[f"p_{name}"]) for name in class_ids if row[f"p_{name}"]},
+        row["case_id"] or None,
+    )

@@ -1,60 +1,113 @@
 """The runner that all commands over slides share. One bad slide never stops the others."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from itertools import islice
+from typing import TypeVar
+
+from cyclopts import Parameter
 
 from tools.cohorts.inputs import SlideInput
+from tools.cohorts.outcome import Outcome, attempt
 from tools.cohorts.worker import Job, Report, Worker
 from tools.command import progress_bar
-from tools.errors import PathfinderError, UsageError
+from tools.errors import UsageError
+from tools.machine import usable_cpus
 
-__all__ = ["DEFAULT_TIMEOUT_S", "Job", "Outcome", "Report", "run_slides"]
+__all__ = ["DEFAULT_TIMEOUT_S", "Job", "Outcome", "Report", "Running", "run_slides"]
 
 T = TypeVar("T")
 
 DEFAULT_TIMEOUT_S = 900.0
+_COUNT_GPUS = "import torch; print(torch.cuda.device_count())"
 
 
-@dataclass(frozen=True)
-class Outcome(Generic[T]):
-    slide: SlideInput
-    value: T | None = None
-    error: str | None = None
+@Parameter(name="*", group="Running")
+@dataclass(frozen=True, kw_only=True)
+class Running:
+    timeout: float = DEFAULT_TIMEOUT_S
+    """Seconds with no progress after which a slide fails."""
+    workers: int = 1
+    """Processes on this machine. They share its cores, and take its GPUs in turn."""
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers then run the slides."""
+    overwrite: bool = False
+    """Replace results of another slide file, model or setting."""
+
+    def __post_init__(self) -> None:
+        if not 0 < self.timeout < 1e9 or self.workers < 1:
+            raise UsageError("Give a positive --timeout, and --workers of 1 or more.")
+        if self.scheduler and self.workers > 1:
+            raise UsageError("Give either --workers or --scheduler; a cluster has its own workers.")
 
 
 def run_slides(
-    slides: Sequence[SlideInput],
-    start: Callable[[], Job[T]],
-    timeout_s: float = DEFAULT_TIMEOUT_S,
-) -> Iterator[Outcome[T]]:
-    """Run a job on each slide in a worker process, yielding outcomes as they come.
+    slides: Sequence[SlideInput], start: Callable[[], Job[T]], running: Running | None = None
+) -> Generator[Outcome[T], None, None]:
+    """Run a job on each slide in worker processes, yielding outcomes as they come.
 
-    `start` loads the models in the worker and returns the job; what it raises stops the run
-    before the first slide. A slide fails after `timeout_s` with no report of progress.
+    `start` loads the models in a worker and returns the job; what it raises stops the run.
     """
-    if not timeout_s > 0:
-        raise UsageError("--timeout must be a positive number of seconds.")
-    worker: Worker[T] | None = None
+    running = running or Running()
     with progress_bar() as bar:
-        line = bar.add_task("Starting", total=len(slides))
-        try:
-            for slide in slides:
-                if worker is None or not worker.is_alive:
-                    bar.update(line, description="Loading")
-                    worker = Worker(start)
-                    worker.wait_until_ready()
+        line = bar.add_task("Loading", total=len(slides))
+        if running.scheduler and slides:
+            from tools.cohorts.cluster import run_on_cluster
 
-                def show(stage: str, slide_id: str = slide.id) -> None:
-                    bar.update(line, description=f"{slide_id[:40]}: {stage}")
-
-                show("opening")
-                try:
-                    outcome = Outcome(slide, value=worker.run(slide, timeout_s, show))
-                except PathfinderError as error:
-                    outcome = Outcome(slide, error=str(error))
+            outcomes = run_on_cluster(slides, start, running.scheduler, running.timeout)
+        else:
+            outcomes = _run_here(
+                slides, start, running, lambda text: bar.update(line, description=text)
+            )
+        with closing(outcomes):
+            for outcome in outcomes:
                 bar.advance(line)
                 yield outcome
+
+
+def _run_here(
+    slides: Sequence[SlideInput], start: Callable[[], Job[T]], running: Running, show: Report
+) -> Generator[Outcome[T], None, None]:
+    workers = [Worker(start, each) for each in _shares(min(running.workers, len(slides)))]
+    waiting = iter(slides)
+    busy: dict[Future[Outcome[T]], Worker[T]] = {}
+
+    def give_work(worker: Worker[T]) -> None:
+        for slide in islice(waiting, 1):
+
+            def report(stage: str, name: str = slide.id[:40]) -> None:
+                show(f"{name}: {stage}")
+
+            busy[threads.submit(attempt, worker, slide, running.timeout, report)] = worker
+
+    with ThreadPoolExecutor(running.workers) as threads:
+        try:
+            for worker in workers:
+                give_work(worker)
+            while busy:
+                for future in wait(busy, return_when=FIRST_COMPLETED).done:
+                    outcome = future.result()
+                    give_work(busy.pop(future))
+                    yield outcome
         finally:
-            if worker is not None and worker.is_alive:
-                worker.stop()
+            for worker in workers:
+                worker.retire()
+
+
+def _shares(count: int) -> list[dict[str, str]]:
+    """Each worker's environment: its part of the cores, and its GPU."""
+    if count < 2:
+        return [{}] * count
+    counted = subprocess.run([sys.executable, "-c", _COUNT_GPUS], capture_output=True, check=True)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    gpus = [visible[i] if visible[0] else str(i) for i in range(int(counted.stdout))]
+    threads = {"OMP_NUM_THREADS": str(max(1, usable_cpus() // count))}
+    return [
+        threads | ({"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {})
+        for i in range(count)
+    ]

@@ -1,11 +1,20 @@
-"""A spawned process that loads a job once, and can be killed when a slide hangs or crashes it."""
+"""A child process that loads a job once, and can be killed when a slide hangs or crashes it.
 
-import signal
-from collections.abc import Callable
-from multiprocessing.connection import Connection
-from typing import Generic, TypeVar, cast
+It is a plain subprocess: multiprocessing would run the user's script again, and cannot be
+started from inside a Dask worker.
+"""
 
-from loky.backend import get_context
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import IO, Any, Generic, TypeVar, cast
+
+import cloudpickle
 
 from tools.cohorts.inputs import SlideInput
 from tools.errors import PathfinderError, SlideError
@@ -17,74 +26,132 @@ Report = Callable[[str], None]
 
 Job = Callable[[SlideInput, Report], T]
 
+# Without these, glibc hands each batch's memory back to the system and faults it in again.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
 
 class Worker(Generic[T]):
-    def __init__(self, start: Callable[[], Job[T]]) -> None:
-        # Unlike multiprocessing's spawn, loky's does not run the user's script again.
-        context = get_context("loky")
-        self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(start, far_end), daemon=True)
-        self._process.start()
-        far_end.close()
-        self.is_alive = True
+    """Starts when first needed, and again after a crash."""
 
-    def wait_until_ready(self) -> None:
+    def __init__(
+        self,
+        start: Callable[[], Job[T]],
+        variables: Mapping[str, str] | None = None,
+        folder: str | None = None,
+    ) -> None:
+        self._start, self._variables, self._folder = start, variables or {}, folder
+        self._process: subprocess.Popen[bytes] | None = None
+        self._messages: SimpleQueue[Any] = SimpleQueue()
+        self._is_retired = False
+
+    def load(self) -> None:
         """With no timeout, since the first start may download a model."""
+        if self._process is not None and self._process.poll() is None:
+            return
+        self.stop()
+        if self._is_retired:
+            raise PathfinderError("The run was stopped.")
+        paths = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", f"from {__name__} import serve; serve()"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=self._folder,
+            env={**_KEEP_MEMORY, **os.environ, **paths, **self._variables},
+            start_new_session=True,  # Ctrl-C is the parent's to handle
+        )
+        if self._is_retired:  # while it was starting
+            self.stop()
+        self._messages = _listen(cast(IO[bytes], self._process.stdout), on_end=lambda: None)
         try:
-            self._answer(None, lambda _: None)
+            self._ask(cloudpickle.dumps(self._start), None, lambda stage: None)
         except SlideError as error:
             raise PathfinderError(f"The models could not be loaded. {error}") from None
 
     def run(self, slide: SlideInput, timeout_s: float, on_report: Report) -> T:
-        self._pipe.send(slide)
-        return cast(T, self._answer(timeout_s, on_report))
+        return cast(T, self._ask(slide, timeout_s, on_report))
+
+    def retire(self) -> None:
+        """Stop for good; any thread may call this."""
+        self._is_retired = True
+        self.stop()
 
     def stop(self) -> None:
-        self.is_alive = False
-        self._process.terminate()  # nothing in the worker handles it, so hung native code dies too
-        self._process.join()
-        self._pipe.close()
+        if process := self._process:
+            process.kill()
+            process.wait()
+            with suppress(OSError):
+                cast(IO[bytes], process.stdin).close()
 
-    def _answer(self, timeout_s: float | None, on_report: Report) -> object:
-        while self._pipe.poll(timeout_s):
-            try:
-                kind, value = self._pipe.recv()
-            except (EOFError, ConnectionError):
-                self.stop()
-                raise SlideError(
-                    f"The worker crashed (exit code {self._process.exitcode}); check the file "
-                    "and the free memory."
-                ) from None
-            if kind == "error":
-                raise value
-            if kind == "done":
-                return value
-            on_report(value)
+    def _ask(self, request: object, timeout_s: float | None, on_report: Report) -> object:
+        process = cast("subprocess.Popen[bytes]", self._process)
+        with suppress(OSError, ValueError):  # a dead worker shows below
+            _send(cast(IO[bytes], process.stdin), request)
+        try:
+            while message := self._messages.get(timeout=timeout_s):
+                kind, value = message
+                if kind == "error":
+                    raise value
+                if kind == "done":
+                    return value
+                on_report(value)
+        except Empty:
+            self.stop()
+            raise SlideError(
+                f"No progress for {timeout_s:g} s; check the file, or raise --timeout."
+            ) from None
         self.stop()
-        raise SlideError(f"No progress for {timeout_s:g} s; check the file, or raise --timeout.")
+        raise SlideError(
+            f"The worker crashed (exit code {process.returncode}); check the file and the free "
+            "memory."
+        )
 
 
-def _serve(start: Callable[[], Job[T]], pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+def serve() -> None:
+    """The child's side. It ends at once if its parent does, however that happens."""
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # whatever a library prints must not mix with the answers
+    requests = _listen(os.fdopen(os.dup(0), "rb"), on_end=lambda: os._exit(0))
+    lock = threading.Lock()
+
+    def answer(kind: str, value: object) -> None:
+        with lock:
+            _send(answers, (kind, value))
+
     try:
-        job = start()
+        job = pickle.loads(requests.get())()
     except PathfinderError as error:
-        pipe.send(("error", error))
-        return
-    try:
-        pipe.send(("done", None))
-        while True:
-            pipe.send(_attempt(job, pipe.recv(), lambda text: pipe.send(("report", text))))
-    except (EOFError, ConnectionError):  # the parent is gone
-        return
+        answer("error", error)
+        os._exit(0)
+    answer("done", None)
+    while slide := requests.get():
+        try:
+            answer("done", job(slide, lambda stage: answer("report", stage)))
+        except PathfinderError as error:
+            answer("error", error)
+        except OSError as error:
+            answer("error", SlideError(f"{error}; check the permissions and the free space."))
+        except Exception as error:  # noqa: BLE001 - one slide never stops the others
+            answer("error", SlideError(f"Unexpected {type(error).__name__}: {error}"))
 
 
-def _attempt(job: Job[T], slide: SlideInput, report: Report) -> tuple[str, object]:
-    try:
-        return "done", job(slide, report)
-    except PathfinderError as error:
-        return "error", error
-    except OSError as error:
-        return "error", SlideError(f"{error}; check the permissions and the free space.")
-    except Exception as error:  # noqa: BLE001 - one slide never stops the others
-        return "error", SlideError(f"Unexpected {type(error).__name__}: {error}")
+def _send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def _listen(pipe: IO[bytes], on_end: Callable[[], None]) -> SimpleQueue[Any]:
+    """The pipe's messages, and then None."""
+    messages: SimpleQueue[Any] = SimpleQueue()
+
+    def forward() -> None:
+        try:
+            with pipe, suppress(EOFError, pickle.UnpicklingError):
+                while True:
+                    messages.put(pickle.load(pipe))
+        finally:
+            on_end()
+            messages.put(None)
+
+    threading.Thread(target=forward, daemon=True).start()
+    return messages

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tools.errors import ModelAccessError, ModelError, UsageError
-from tools.files import cache_folder, sha256_of, write_text
+from tools.files import remembered, sha256_of
 
 _SETTINGS = ["*.json", "*.txt", "*.model", "*.jinja"]
 # In order of preference, so that a repository with both is downloaded once.
@@ -97,11 +97,5 @@ def _explain(hub_id: str, error: OSError) -> ModelError:
 
 def _remembered_sha256(path: Path) -> str:
     status = path.stat()
-    key = hashlib.sha256(f"{path}:{status.st_size}:{status.st_mtime_ns}".encode()).hexdigest()
-    memo = cache_folder() / "digests" / key
-    if memo.exists():
-        return memo.read_text()
-    digest = sha256_of(path)
-    with suppress(OSError):  # a read-only cache only costs time
-        write_text(memo, digest)
-    return digest
+    key = str(path), status.st_size, status.st_mtime_ns
+    return remembered("digests", key, lambda: sha256_of(path))

@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from safetensors import SafetensorError
 
 from tools.errors import ModelError
-from tools.models.backbones.base import Backbone
-from tools.models.hub import fetch_model, weight_files
-from tools.models.presets import PRESETS, Preset
+from tools.models.hub import fetch_model, weight_files, weights_digest
+from tools.models.presets import DEFAULT_ENCODER, PRESETS, Preset, find_preset
+
+if TYPE_CHECKING:
+    from tools.models.backbones.base import Backbone
 
 
 def locate(preset: Preset) -> tuple[Path, str]:
@@ -22,7 +25,12 @@ def locate(preset: Preset) -> tuple[Path, str]:
     return folder, folder.name
 
 
-def load_backbone(preset: Preset, folder: Path) -> Backbone:
+def encoder_space(name: str | None) -> str:
+    """The `space` that this encoder will have, found without loading it."""
+    return weights_digest(locate(find_preset(name or DEFAULT_ENCODER))[0])
+
+
+def load_backbone(preset: Preset, folder: Path) -> "Backbone":
     if not weight_files(folder):
         raise ModelError(f"{folder} holds no model weights; give the model's own folder.")
     try:
@@ -35,7 +43,7 @@ def load_backbone(preset: Preset, folder: Path) -> Backbone:
         ) from error
 
 
-def _load_by_layout(preset: Preset, folder: Path) -> Backbone:
+def _load_by_layout(preset: Preset, folder: Path) -> "Backbone":
     # Each family's library takes seconds to import, so only the one needed is.
     if preset.name == "conch":
         from tools.models.backbones import conch

@@ -1,13 +1,19 @@
 """Heat maps and masks drawn on a slide's overview."""
 
+from pathlib import Path
+
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from tools.arrays import Pixels, resize
+from tools.files import replacing
+from tools.reports.pages import THUMBNAIL_NAME
+from tools.slides.slide import Slide
 from tools.slides.tissue import Tissue
 
-_MAX_PX = 1400
+_MAX_PX, _THUMBNAIL_PX = 1400, 240
 _MASK_OUTLINE, _INK = (0, 150, 60), (255, 200, 0)
 
 
@@ -15,6 +21,12 @@ def shrunk(picture: Pixels, max_px: int = _MAX_PX) -> Pixels:
     height, width = picture.shape[:2]
     shrink = min(1.0, max_px / max(width, height))
     return resize(picture, (max(1, round(width * shrink)), max(1, round(height * shrink))))
+
+
+def write_thumbnail(folder: Path, slide: Slide, tissue: Tissue) -> None:
+    picture = slide.for_display(shrunk(tissue.overview, _THUMBNAIL_PX))
+    with replacing(folder / THUMBNAIL_NAME) as scratch:
+        Image.fromarray(picture).save(scratch, "JPEG", quality=85)
 
 
 def heat_map(tissue: Tissue, picture: Pixels, boxes: ArrayLike, values: ArrayLike) -> Pixels:

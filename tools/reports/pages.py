@@ -11,6 +11,8 @@ from PIL import Image
 from tools.arrays import Pixels
 from tools.files import write_text
 
+THUMBNAIL_NAME = "thumbnail.jpg"
+
 
 def write_page(path: Path, template: str, **values: object) -> None:
     """Render a template of `templates/`. Every value is escaped."""

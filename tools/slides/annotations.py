@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError
@@ -18,6 +19,7 @@ from tools.slides.geometry import Box
 
 MAX_BYTES = 100_000_000
 MAX_VERTICES = 1_000_000
+MAX_XML_DEPTH = 100
 MAX_COORDINATE_PX = 1e8
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
 
@@ -44,10 +46,11 @@ def read_annotations(path: Path) -> Annotations:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB; export annotations only.")
     text = read_text(path).strip()
     is_xml = text.startswith("<")
+    # Counted in the text, since parsing millions of them is what takes the time and memory.
+    if text.count("<" if is_xml else "[") > MAX_VERTICES:
+        raise InputError(f"{path} has over {MAX_VERTICES:,} vertices and shapes; simplify it.")
     try:
-        area = _xml_area(ElementTree.fromstring(text)) if is_xml else _geojson_area(text)
-    except _TooManyVerticesError:
-        raise InputError(f"{path} has over {MAX_VERTICES:,} vertices; simplify it.") from None
+        area = _xml_area(_parsed(text)) if is_xml else _geojson_area(text)
     except DefusedXmlException:
         raise InputError(f"{path} declares XML entities; export it again without them.") from None
     except (
@@ -83,10 +86,6 @@ def find_annotations(folder: Path, slide_id: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-class _TooManyVerticesError(Exception):
-    pass
-
-
 def _geojson_area(text: str) -> shapely.Geometry:
     geometries = list(_geometries(json.loads(text)))
     return _union([shapely.geometry.shape(geometry) for geometry in geometries])
@@ -106,6 +105,16 @@ def _geometries(node: Any) -> Iterator[dict[str, Any]]:
         yield node
 
 
+def _parsed(text: str) -> Element:
+    depth = 0
+    for event, element in ElementTree.iterparse(StringIO(text), ("start", "end")):
+        depth += 1 if event == "start" else -1
+        if depth > MAX_XML_DEPTH:
+            raise ValueError(f"it nests over {MAX_XML_DEPTH} levels deep")
+        root: Element = element
+    return root
+
+
 def _xml_area(root: Element) -> shapely.Geometry:
     if root.tag == "ASAP_Annotations":
         return _union(
@@ -117,8 +126,6 @@ def _xml_area(root: Element) -> shapely.Geometry:
         )
     if root.tag != "Annotations":
         raise ValueError(f"its root is <{root.tag}>")
-    if len(root.findall("Annotation/Regions/Region/Vertices/Vertex")) > MAX_VERTICES:
-        raise _TooManyVerticesError
     return _union([_imagescope_layer(layer) for layer in root.iterfind("Annotation")])
 
 
@@ -152,8 +159,6 @@ def _polygon(points: list[tuple[float, float]]) -> shapely.Geometry:
 
 def _union(shapes: list[shapely.Geometry]) -> shapely.Geometry:
     coordinates = shapely.get_coordinates(shapes)
-    if len(coordinates) > MAX_VERTICES:
-        raise _TooManyVerticesError
     if not (abs(coordinates) < MAX_COORDINATE_PX).all():
         raise ValueError("a coordinate is no position on a slide")
     # Freehand outlines often cross themselves.

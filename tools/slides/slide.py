@@ -1,6 +1,5 @@
 """A slide, read by box and µm per pixel."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -14,6 +13,7 @@ from PIL import Image, ImageCms
 
 from tools.arrays import Pixels, resize
 from tools.errors import SlideError
+from tools.machine import usable_cpus
 from tools.slides.geometry import Box, best_level
 from tools.slides.scale import Scale, find_scale
 from tools.slides.sources import PixelSource, TileError, open_source
@@ -166,8 +166,3 @@ def check_readable(unreadable_share: float, cause: str = "corrupt tiles") -> Non
             f"Over {MAX_UNREADABLE_SHARE:.0%} of the slide is unreadable ({cause}); copy or scan "
             "it again."
         )
-
-
-def usable_cpus() -> int:
-    """The job's share of the machine, where the system says; a cluster node has many more."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

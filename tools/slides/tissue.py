@@ -93,7 +93,7 @@ class Tissue:
     def _share(self, sums: NDArray[np.int32], boxes: ArrayLike) -> Floats:
         left, top, right, bottom = np.rint(self.on_overview(boxes)).astype(int).T
         count = sums[bottom, right] - sums[top, right] - sums[bottom, left] + sums[top, left]
-        return (count / np.maximum(1, (right - left) * (bottom - top))).astype(np.float32)
+        return np.asarray(count / np.maximum(1, (right - left) * (bottom - top)), np.float32)
 
 
 def find_tissue(slide: Slide, region: shapely.Geometry | None = None) -> Tissue:

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel
 
-from agents.evidence import Assessment, Step, Trajectory
+from agents.evidence import Answer, Assessment, Step, Trajectory
+from tools.chat.usage import Usage
 from tools.cohorts.results import Basis, ResultRow, Status
 from tools.files import read_record_file, write_json
 from tools.slides.geometry import Box
@@ -70,6 +71,11 @@ class Result(BaseModel):
     provenance: dict[str, Any] = {}
     trajectories: list[Trajectory] = []
     foci: list[Step] = []
+    answer: Answer | None = None
+    usage: Usage = Usage()
+    """Of language models."""
+    key: str = ""
+    """Changes with the slide, the models and the settings; a rerun skips a slide on a match."""
     trained_on_patient: bool = False
     importance: Importance | None = None
 

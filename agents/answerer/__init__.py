@@ -1,0 +1,1 @@
+"""Steers a run by a question, and answers it from cited views."""

@@ -1,0 +1,47 @@
+"""An output folder: held by one command at a time, and told apart from its inputs' changes."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tools.cohorts.inputs import SlideInput
+from tools.errors import InputError
+from tools.files import digest_of
+
+_PARTS = {".dcm": "*.dcm", ".mrxs": "{stem}/*"}
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """The system releases the lock if the command is killed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another command is writing to {folder}; let it end, or choose another --out."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def slide_signature(slide: SlideInput) -> str | None:
+    """Changes with the size or time of any of the slide's files, or its scale. None if missing."""
+    path = slide.path
+    pattern = _PARTS.get(path.suffix.lower(), "").format(stem=glob.escape(path.stem))
+    try:
+        files = [path, *(sorted(path.parent.glob(pattern)) if pattern else ())]
+        return digest_of([file_signature(each) for each in files], slide.mpp)
+    except OSError:
+        return None
+
+
+def file_signature(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns

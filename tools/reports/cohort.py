@@ -1,0 +1,33 @@
+"""A cohort's page: every slide with its thumbnail and call, the uncertain ones first."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tools.cohorts.results import CaseRow, ResultRow
+from tools.reports.pages import THUMBNAIL_NAME, write_page
+
+PAGE_NAME = "index.html"
+_ORDER = ("indeterminate", "failed", "diagnosed")
+
+
+def write_cohort_page(
+    folder: Path,
+    task: str,
+    class_names: Mapping[str, str],
+    rows: Sequence[ResultRow],
+    cases: Sequence[CaseRow],
+) -> None:
+    def certainty(row: ResultRow) -> tuple[int, float]:
+        return _ORDER.index(row.status), max(row.probabilities.values(), default=1.0)
+
+    write_page(
+        folder / PAGE_NAME,
+        "cohort.html",
+        task=task,
+        class_names=class_names,
+        statuses=_ORDER,
+        rows=sorted(rows, key=certainty),
+        cases=sorted(cases, key=lambda case: _ORDER.index(case.status)),
+        has=lambda row, name: (folder / row.slide_id / name).exists(),
+        thumbnail=THUMBNAIL_NAME,
+    )
