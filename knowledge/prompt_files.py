@@ -72,10 +72,17 @@ def read_vila_mil(path: Path, roster: Roster) -> list[tuple[str, str, Power]]:
 
 
 def _rows(path: Path) -> list[tuple[int, str]]:
-    """There is one column, so a comma outside quotes is part of the sentence."""
+    """There is one column, so an unquoted comma with a space after it is part of the sentence."""
     reader = csv.reader(io.StringIO(read_text(path)))
+    rows = []
     try:
-        rows = [(reader.line_num, tidy(",".join(cells)).strip(',;" ')) for cells in reader]
+        for cells in reader:
+            if path.suffix.lower() != ".txt" and any(cell[:1].strip() for cell in cells[1:]):
+                raise InputError(
+                    f"Line {reader.line_num} of {path} has a second column; keep only the prompts."
+                )
+            if text := tidy(",".join(cells)).strip(',;" '):
+                rows.append((reader.line_num, text))
     except csv.Error as error:
         raise InputError(f"{path} cannot be read as CSV ({error}); check its quotes.") from None
-    return [(line, text) for line, text in rows if text]
+    return rows

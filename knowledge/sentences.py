@@ -16,7 +16,7 @@ _END = re.compile(
 _ABBREVIATION = re.compile(
     r"(?:\b(?:e\.g|i\.e|et al|vs|cf|figs?|no|approx|dr|st|ca|syn)|^[\d.]+)$", re.IGNORECASE
 )
-_INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\ufeff\x00"))
+_INVISIBLE = dict.fromkeys([*range(0x09), *range(0x0E, 0x1C), 0xAD, 0x200B, 0xFEFF])
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 _PUNCTUATION = str.maketrans("\u2018’“”\u2010\u2011–—\u2212", "''\"\"-----")
 _SPELLINGS = re.compile(

@@ -45,7 +45,7 @@ def check_draft(
         quote=whole_quote(support),
         visible=found in MICROSCOPIC,
         power=power_of(aspect),
-        shared=_is_shared(text, support, class_id, evidence),
+        shared=aspect != "general" and _is_shared(text, support, class_id, evidence),
         model_written=evidence.uses_starter_notes(class_id),
     )
 

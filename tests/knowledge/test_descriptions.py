@@ -15,7 +15,7 @@ def load(tmp_path, name, content):
     return load_descriptions(LUNG, tmp_path / name)
 
 
-@pytest.mark.parametrize("task", map(load_task, shipped_tasks()), ids=lambda task: task.name)
+@pytest.mark.parametrize("task", [*map(load_task, shipped_tasks())], ids=lambda task: task.name)
 def test_everything_shipped_is_quoted_from_a_note_and_fits_the_encoder(task, siglip):
     lists = load_descriptions(task)
     assert tuple(lists) == task.class_ids
@@ -70,6 +70,8 @@ def test_vila_mil_rows_go_by_the_class_that_they_name_not_by_position(tmp_path):
     ]
     with pytest.raises(InputError, match=r"Line 2 .* names none of LUAD, LUSC"):
         load(tmp_path, "p.csv", "LUAD has glands.\nKeratin is seen.")
+    with pytest.raises(InputError, match="second column"):
+        load(tmp_path, "p.csv", '"LUAD has glands.",checked')
 
 
 def test_conch_templates_are_filled_with_each_name(tmp_path):

@@ -3,11 +3,13 @@
 Only the OpenAI client retries. Graph nodes have no retry policy, or the two would multiply.
 """
 
+import io
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+import httpx2
 import openai
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_openai_messages
@@ -19,6 +21,7 @@ from pydantic import BaseModel, Field, PrivateAttr, ValidationError
 from tools.chat.endpoints import Endpoint, find_endpoint
 from tools.chat.errors import ChatError, ReplyError
 
+MAX_REPLY_CHARS = 16_000_000
 _CHARS_PER_TOKEN = 3
 """Low, because medical words and JSON split into many tokens."""
 _OPTIONS = {
@@ -126,8 +129,9 @@ class ChatModel(BaseChatModel):
             if self._endpoint.is_openai and "max_tokens" in sent:
                 sent["max_completion_tokens"] = sent.pop("max_tokens")
             try:
-                create = self._client.chat.completions.with_raw_response.create
-                return str(create(model=self.model, messages=messages, **sent).text)
+                create = self._client.chat.completions.with_streaming_response.create
+                with create(model=self.model, messages=messages, **sent) as response:
+                    return self._read(response.iter_text())
             except openai.APIStatusError as error:
                 option = _refused_option(error, list(kept))
                 if option is None:
@@ -135,6 +139,20 @@ class ChatModel(BaseChatModel):
                 self._refused.add(option)
             except openai.APIError as error:
                 raise self._explain(error) from None
+
+    def _read(self, parts: Iterable[str]) -> str:
+        text = io.StringIO()
+        try:
+            for part in parts:
+                text.write(part)
+                if text.tell() > MAX_REPLY_CHARS:
+                    raise ChatError(
+                        f"{self._endpoint.host} sent over {MAX_REPLY_CHARS // 10**6} MB in one "
+                        f"reply; check that {self._endpoint.url_variable} names a chat API."
+                    )
+        except httpx2.RequestError:
+            raise ChatError(f"{self._endpoint.host} broke off a reply; try again.") from None
+        return text.getvalue()
 
     def _explain(self, error: openai.APIError) -> ChatError:
         host, limits = self._endpoint.host, self._endpoint.limits
