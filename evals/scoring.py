@@ -11,7 +11,7 @@ import numpy as np
 
 from agents.classifier.folder import read_record
 from agents.classifier.record import ModelRecord, Split
-from graphs.pathfinder.result import RESULT_NAME
+from graphs.result import RESULT_NAME
 from graphs.train.data import read_sheet
 from knowledge.tasks import Task, load_task
 from tools.cohorts.cohort import match_slides

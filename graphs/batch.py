@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from pydantic import BaseModel
+
 from graphs.cases import write_cases
 from graphs.result import FORMAT, RESULT_NAME, Result
 from knowledge.tasks import Task
@@ -17,7 +19,16 @@ from tools.errors import InputError, NewerFormatError
 from tools.files import read_record_file
 from tools.reports.cohort import write_cohort_page
 
+
+class _Head(BaseModel):
+    """All that resume needs of a result, which is much quicker to read than the whole."""
+
+    status: str
+    key: str = ""
+
+
 R = TypeVar("R", bound=Result)
+Saved = TypeVar("Saved", bound=Result | _Head)
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ class Batch(Generic[R]):
             finished, stale = self._sort_out(slides)
             try:
                 for slide in slides:
-                    if slide.id in finished and (result := self._saved(slide)):
+                    if slide.id in finished and (result := self._saved(slide, self.kind)):
                         rows[slide.id] = replace(result.row, case_id=slide.case_id)
                         yield result
                 pending = [slide for slide in slides if slide.id not in rows]
@@ -60,7 +71,7 @@ class Batch(Generic[R]):
                         slide = outcome.slide
                         result = outcome.value or self._failed(slide, outcome.error or "")
                         # A slide that has since been moved away keeps the row that it earned.
-                        kept = result if outcome.value else self._saved(slide) or result
+                        kept = result if outcome.value else self._saved(slide, self.kind) or result
                         rows[slide.id] = replace(kept.row, case_id=slide.case_id)
                         yield result
             finally:
@@ -71,7 +82,7 @@ class Batch(Generic[R]):
         finished: set[str] = set()
         stale: set[str] = set()
         for slide in slides:
-            if (saved := self._saved(slide)) and (key := self.key_of(slide)):
+            if (saved := self._saved(slide, _Head)) and (key := self.key_of(slide)):
                 (finished if saved.key == key else stale).add(slide.id)
         if stale and not self.overwrite:
             raise InputError(
@@ -81,10 +92,10 @@ class Batch(Generic[R]):
             )
         return finished, stale
 
-    def _saved(self, slide: SlideInput) -> R | None:
+    def _saved(self, slide: SlideInput, kind: type[Saved]) -> Saved | None:
         """None if the slide is still to do: never run, failed, or its result is damaged."""
         try:
-            result = read_record_file(self.out / slide.id / RESULT_NAME, self.kind, FORMAT)
+            result = read_record_file(self.out / slide.id / RESULT_NAME, kind, FORMAT)
         except NewerFormatError:
             raise
         except InputError:

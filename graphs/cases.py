@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from agents.diagnosis.rules import worse_classes
 from knowledge.tasks import Task
 from tools.cohorts.labels import tcga_patient
 from tools.cohorts.results import CaseRow, ResultRow
@@ -52,7 +51,7 @@ def _doubt(worst: ResultRow, slides: Sequence[ResultRow], task: Task) -> str:
     if worst.diagnosis is None:
         return f"{worst.slide_id} has no call. {worst.reason}"
     open_slide = next((slide for slide in slides if slide.diagnosis is None), None)
-    if open_slide and worse_classes(task, [worst.diagnosis]):
+    if open_slide and task.worse_than([worst.diagnosis]):
         return f"{open_slide.slide_id} has no call, and might be worse."
     if not task.ordered and len({slide.diagnosis for slide in slides} - {None, task.benign}) > 1:
         return "The slides have different diagnoses."

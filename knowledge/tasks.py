@@ -1,6 +1,7 @@
 """A task is one TOML file: the classes to tell apart, and what else the slide may hold."""
 
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -95,6 +96,12 @@ class Task(_Strict):
     @property
     def class_names(self) -> dict[str, str]:
         return {entry.id: entry.name for entry in self.classes}
+
+    def worse_than(self, called: Sequence[str]) -> list[str]:
+        """The classes that this call must not hide."""
+        if self.ordered:
+            return list(self.class_ids[max(map(self.class_ids.index, called)) + 1 :])
+        return [i for i in self.class_ids if i != self.benign] if self.benign in called else []
 
     def find_class(self, label: str) -> TaskClass | None:
         """The class with this id, name or synonym, in any case."""

@@ -56,14 +56,18 @@ def check_format(path: Path, found: object, newest: int) -> None:
         )
 
 
+class _Numbered(BaseModel):
+    format: object = None
+
+
 def read_record_file(path: Path, kind: type[Record], newest: int) -> Record:
     """A JSON file of our own design, checked for its format number and its fields."""
     try:
-        fields = json.loads(read_text(path))
-        check_format(path, fields.get("format") if isinstance(fields, dict) else None, newest)
-        return kind.model_validate(fields)
-    except (ValueError, RecursionError) as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
+        text = read_text(path)
+        check_format(path, _Numbered.model_validate_json(text).format, newest)
+        return kind.model_validate_json(text)
+    except ValidationError as error:
+        cause = first_problem(error)
         raise InputError(f"{path} is damaged ({cause}); copy or make it again.") from None
 
 

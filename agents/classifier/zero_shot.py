@@ -12,7 +12,6 @@ from agents.classifier.calls import Decision, either, reported_together
 from agents.classifier.protocol import TileScores
 from agents.classifier.sentences import Descriptions, SentenceBank, encode_descriptions
 from agents.describer.vocabulary import Vocabulary
-from agents.diagnosis.rules import worse_classes
 from agents.evidence import Assessment
 from agents.triage.organ import check_organ
 from knowledge.tasks import Task
@@ -113,6 +112,6 @@ class ZeroShot:
     def _severity_doubt(self, decision: Decision) -> str | None:
         if decision.leading in self.task.report_together:
             return reported_together(self.task)
-        worse = worse_classes(self.task, [decision.leading])
+        worse = self.task.worse_than([decision.leading])
         credible = [i for i in worse if decision.probabilities[i] >= _CREDIBLE_WORSE_CLASS]
         return f"Some tiles are credibly {either(self.task, credible)}." if credible else None

@@ -12,7 +12,6 @@ from agents.diagnosis.rules import (
     bars_benign_call,
     by_class,
     reach_verdict,
-    worse_classes,
     worse_focus,
 )
 from agents.evidence import Step, Verdict
@@ -82,7 +81,7 @@ def _with_running_votes(context: Context, case: Case, steps: Sequence[Step]) -> 
 
 def _confirm_benign(state: CaseState, context: Context) -> Verdict:
     task, case, verdict = context.task, context.case(state), state["verdict"]
-    worse = worse_classes(task, verdict.most_like)
+    worse = task.worse_than(verdict.most_like)
     views = context.team.scorer.describe(case, tiles_read(state))
     foci = [
         view.model_copy(update={"box": view.box.intersection(case.slide.bounds)})

@@ -40,15 +40,8 @@ def by_class(task: Task, probabilities: Sequence[float] | np.ndarray) -> dict[st
     return {name: round(float(p), 6) for name, p in zip(task.class_ids, probabilities, strict=True)}
 
 
-def worse_classes(task: Task, called: Sequence[str]) -> list[str]:
-    """The classes that this call must not hide."""
-    if task.ordered:
-        return list(task.class_ids[max(map(task.class_ids.index, called)) + 1 :])
-    return [name for name in task.class_ids if name != task.benign] if task.benign in called else []
-
-
 def worse_focus(task: Task, called: Sequence[str], views: Sequence[Step]) -> str | None:
-    worse = worse_classes(task, called)
+    worse = task.worse_than(called)
     focus = max(views, key=lambda view: view.share_of(worse), default=None)
     if focus is None or focus.share_of(worse) < CREDIBLE_FOCUS:
         return None

@@ -13,7 +13,7 @@ from tools.learning.schedule import Schedule
 
 _SCHEDULE = Schedule(epochs=40, learning_rate=0.02, anneal=True)
 _BATCH_CELLS, _MIN_BATCHES = 1024, 5
-_PENALTY = 0.02
+_PENALTY = 0.2
 
 
 def fit_head(features: Floats, targets: Floats, visible: Mask, seed: int) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """`result.json`: PathFinder's keys, with patches in place of trajectories."""
 
 from agents.classifier.explaining import Patch
-from graphs.pathfinder.result import Result
+from graphs.result import Result
 
 
 class Classification(Result):

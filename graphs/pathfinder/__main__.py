@@ -48,29 +48,26 @@ def main(
         )
     sources, code = find_slides(slides, mpp), 0
     for result in diagnose_each(sources, settings, out, running, langsmith=langsmith):
-        _show(result, out)
+        print(_summary(result, out), flush=True)
         code |= result.status == "failed"
     if len(sources) > 1:
         stdout.print(f"\nTable: {out / RESULTS_NAME}\nPage: {out / PAGE_NAME}")
     return code
 
 
-def _show(result: Result, out: Path) -> None:
-    stdout.print(f"\n{result.slide_id}: {result.headline}")
-    if result.reason:
-        stdout.print(f"  {result.reason}")
+def _summary(result: Result, out: Path) -> str:
+    lines = [f"\n{result.slide_id}: {result.headline}", result.reason]
     if result.answer:
-        stdout.print(f"  {result.answer.question} {result.answer.text}")
-        for box in result.answer.views:
-            stdout.print(f"    x {box.x}, y {box.y}, {box.width} × {box.height} px")
+        lines.append(f"{result.answer.question} {result.answer.text}")
+        lines += [f"  x {b.x}, y {b.y}, {b.width} × {b.height} px" for b in result.answer.views]
     if result.trajectories:
-        stdout.print(
-            f"  Saw {result.examined_fraction:.1%} of the tissue closely, in "
-            f"{result.tiles_encoded} tiles."
-            + ("" if result.findings_reliable else " The findings are unreliable.")
+        lines.append(
+            f"Saw {result.examined_fraction:.1%} of the tissue closely, in {result.tiles_encoded} "
+            f"tiles.{'' if result.findings_reliable else ' The findings are unreliable.'}"
         )
     if result.slide:
-        stdout.print(f"  Report: {out / result.slide_id / REPORT_NAME}")
+        lines.append(f"Report: {out / result.slide_id / REPORT_NAME}")
+    return "\n  ".join(filter(None, lines))
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def tiles(tmp_path_factory, sample_slide):
 @pytest.fixture(scope="session")
 def mosaics(tmp_path_factory, tiles):
     out = tmp_path_factory.mktemp("mosaics")
-    for split, count, size in (("train", 6, 5), ("val", 6, 5), ("test", 2, 40)):
+    for split, count, size in (("train", 6, 14), ("val", 6, 4), ("test", 2, 40)):
         settings = MosaicSettings(
             task=tiles / "task.toml",
             split=split,

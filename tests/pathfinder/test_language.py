@@ -11,6 +11,7 @@ from graphs.pathfinder.single import diagnose_slide
 from tests.chat.fixtures import KEY, serve  # noqa: F401
 from tests.chat.server import DROP, HANG, calls, fails, in_turn, says
 from tests.pathfinder.scripted import ScriptedEncoder, painted_slide, scripted_context
+from tools.chat.errors import ChatError
 from tools.chat.metered import open_metered
 from tools.chat.rewriting import rewrite
 from tools.chat.usage import Meter
@@ -230,3 +231,9 @@ def test_rewriting_keeps_only_usable_replies(diagnose, serve):
         lambda r: says({"finding": "Short."} if '"good"' in r["messages"][1]["content"] else "no")
     )
     assert rewrite(LLM, "Condense.", ["good", "bad", "good"]) == {"good": "Short."}
+
+
+def test_an_endless_reply_is_refused(serve):
+    serve(in_turn(says("x" * 17_000_000)))
+    with pytest.raises(ChatError, match="16 MB"):
+        open_metered(LLM, Meter(), sees_images=False).invoke("Hello")

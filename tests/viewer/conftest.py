@@ -1,5 +1,6 @@
 """One real run, a copy of it for each test, and a viewer and a browser over that copy."""
 
+import os
 import shutil
 from contextlib import ExitStack
 
@@ -52,6 +53,8 @@ def connect():
 def browser():
     from playwright.sync_api import expect
 
+    if not shutil.which("chromium") and not os.environ.get("CI"):
+        pytest.skip("there is no chromium on the path")
     expect.set_options(timeout=30_000)
     with chromium() as running:
         yield running
