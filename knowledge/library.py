@@ -94,7 +94,15 @@ class Library:
             title = book.title or name
             collection = f"book-{uuid.uuid4().hex}"
             passages = cut_passages(book.blocks, prefix=collection[-8:], book=name, title=title)
-            self._store(collection, passages, on_progress)
+            from chromadb.errors import ChromaError
+
+            try:
+                self._store(collection, passages, on_progress)
+            except ChromaError as error:
+                raise InputError(
+                    f"Cannot write to {self.folder} ({error}); check its permissions and the "
+                    "free space. The library is as it was."
+                ) from None
             record = BookRecord(
                 name=name,
                 title=title,

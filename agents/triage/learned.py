@@ -17,7 +17,8 @@ from agents.triage.planning import plan_survey, read_survey
 from tools.arrays import Floats, log_sigmoid, sigmoid, unit_rows
 from tools.slides.geometry import Box
 
-SHARPNESS = 3.0
+SHARPNESS = 8.0
+"""The power of a cell's probability that it is drawn by; a well-regularised head is timid."""
 
 Risk = Callable[[Floats], float]
 """From all of a slide's tiles, in reading order, to the log odds of disease."""

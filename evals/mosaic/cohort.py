@@ -68,7 +68,7 @@ def make_mosaics(tiles: Path, out: Path, settings: MosaicSettings) -> Path:
         plan += [(split, diseases[index % len(diseases)]) for index in range(count - benign)]
     with progress_bar() as bar:
         for split, label in bar.track(plan, description="Making mosaics"):
-            name = f"mosaic-{len(rows):04}"
+            name = f"mosaic-{split}-{len(rows):04}"  # so no test slide passes for a training one
             random = np.random.default_rng([settings.seed, SPLITS.index(split), len(rows)])
             mosaic = paint_mosaic(
                 sources[split, task.benign],

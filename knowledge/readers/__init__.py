@@ -9,7 +9,7 @@ from knowledge.readers.pdf import read_pdf
 from knowledge.readers.plain import read_plain
 from tools.errors import InputError
 
-MAX_TEXT_BYTES = 50_000_000
+MAX_TEXT_BYTES, MAX_PDF_BYTES = 50_000_000, 2_000_000_000
 _READERS = {
     ".pdf": read_pdf,
     ".md": read_markdown,
@@ -45,8 +45,9 @@ def read_book(path: Path) -> Book:
     reader = _READERS.get(path.suffix.lower())
     if reader is None:
         raise InputError(f"{path} is not PDF, Markdown, HTML or text; save it as one of those.")
-    if reader is not read_pdf and path.stat().st_size > MAX_TEXT_BYTES:
-        raise InputError(f"{path} is over {MAX_TEXT_BYTES // 10**6} MB; split it into parts.")
+    max_bytes = MAX_PDF_BYTES if reader is read_pdf else MAX_TEXT_BYTES
+    if path.stat().st_size > max_bytes:
+        raise InputError(f"{path} is over {max_bytes // 10**6:,} MB; split it into parts.")
     book = reader(path)
     if not book.blocks and book.scanned_pages:
         raise InputError(

@@ -26,7 +26,7 @@ from tools.learning.calibration import Calibration
 from tools.learning.novelty import Novelty
 from tools.slides.annotations import read_annotations
 
-TRAINING, BENIGN, DISEASED = "mosaic-0005", "mosaic-0012", "mosaic-0013"
+TRAINING, BENIGN, DISEASED = "mosaic-train-0005", "mosaic-test-0012", "mosaic-test-0013"
 
 
 @pytest.fixture

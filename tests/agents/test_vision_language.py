@@ -24,7 +24,7 @@ def empty_cache(tmp_path, monkeypatch):
 def test_its_empty_findings_carry_no_vote(paper_model, mosaics, resnet18):
     context = Context(Settings(model=paper_model, describer="smolvlm", trajectories=1, steps=1))
     context.encoder = resnet18
-    result = examine(SlideInput("a", mosaics / "slides/mosaic-0013.svs"), context, {})
+    result = examine(SlideInput("a", mosaics / "slides/mosaic-test-0013.svs"), context, {})
     (step,) = result.trajectories[0].steps
     assert step.is_written
     assert 0 < len(step.description.split()) < 20

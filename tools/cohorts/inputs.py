@@ -1,5 +1,6 @@
 """From `SLIDE...` (files, folders or a table) to a list of slides with unique ids."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -91,15 +92,17 @@ def _in_table(path: Path, mpp: float | None) -> Iterator[SlideInput]:
     mpp_column = table.find_column(*_MPP_COLUMNS)
     case_column = table.find_column(*_CASE_COLUMNS)
     for row in table.rows:
-        if not row[path_column]:
+        if not row[path_column] or "\0" in row[path_column]:
             raise InputError(f"Line {row.line} of {path} names no slide; fill or remove it.")
         try:
             row_mpp = float(row[mpp_column].replace(",", ".")) if row[mpp_column] else mpp
+            if row_mpp is not None and not math.isfinite(row_mpp):
+                raise ValueError(row_mpp)
         except ValueError:
             raise InputError(
                 f"Line {row.line} of {path} has mpp {row[mpp_column]!r}; write a plain number."
             ) from None
-        slide = path.parent / Path(row[path_column]).expanduser()
+        slide = path.parent / row[path_column]
         found = (
             _in_folder(slide, row_mpp)
             if slide.is_dir()

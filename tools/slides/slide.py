@@ -20,6 +20,7 @@ from tools.slides.sources import PixelSource, TileError, open_source
 from tools.slides.tiled_tiff import speed_up
 
 MAX_UNREADABLE_SHARE = 0.1
+MAX_SIDE_PX = 1_000_000
 # No read takes more than this many stored pixels a side, so a missing pyramid costs no memory.
 _BLOCK_PX = 1024
 
@@ -147,10 +148,15 @@ class Slide:
 def open_slide(path: str | Path, mpp: float | None = None) -> Slide:
     """Open a slide or a picture. `mpp` overrides the file's own scale."""
     source = open_source(Path(path))
+    width, height, _ = source.layout.levels[0]
     try:
+        if max(width, height) > MAX_SIDE_PX:
+            raise SlideError(
+                f"The file claims {width:,} × {height:,} px, over the limit of {MAX_SIDE_PX:,} a "
+                "side; copy it again, or crop it."
+            )
         if scale := find_scale(source.layout, mpp):
             return Slide(Path(path), speed_up(Path(path), source), scale)
-        width, height, _ = source.layout.levels[0]
         raise SlideError(
             f"The file ({width} × {height} px) records no plausible scale; give its µm per pixel "
             "with --mpp (0.25 at 40×, 0.5 at 20×)."

@@ -30,7 +30,10 @@ def record_trace(path: Path, *, to_langsmith: bool = False) -> Iterator[Runnable
     path.parent.mkdir(parents=True, exist_ok=True)
     # This switch beats every tracing variable that the environment may hold.
     with path.open("w", encoding="utf-8") as file, langsmith.tracing_context(enabled=False):
-        yield {"callbacks": [_FileTracer(file)]}
+        tracer = _FileTracer(file)
+        yield {"callbacks": [tracer]}
+    if tracer.fault:
+        raise tracer.fault
     if to_langsmith:
         upload_trace(path)
 
@@ -40,6 +43,7 @@ class _FileTracer(BaseTracer):
 
     def __init__(self, file: TextIO) -> None:
         super().__init__(_schema_format="original+chat")
+        self.fault: OSError | None = None
         self._file = file
         self._lock = threading.Lock()
 
@@ -62,8 +66,11 @@ class _FileTracer(BaseTracer):
             "format": FORMAT,
         }
         with self._lock:
-            self._file.write(json.dumps(record) + "\n")
-            self._file.flush()
+            try:
+                self._file.write(json.dumps(record) + "\n")
+                self._file.flush()
+            except OSError as error:  # LangChain would only log it, once for every step
+                self.fault = error
 
 
 def _plain(value: object) -> Any:
