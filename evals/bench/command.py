@@ -10,12 +10,12 @@ from tools.files import cache_folder
 def bench(
     *parts: Literal["reading", "diagnosing"], encoder: str = "siglip", slides: Path | None = None
 ) -> None:
-    """Time the reader beside OpenSlide and fastslide, and a diagnosis beside its bare encoder.
+    """Time the reader beside OpenSlide and fastslide, and a diagnosis of a full-size slide.
 
     Args:
         parts: What to time; everything by default. Keep the machine otherwise idle.
         encoder: The encoder for the diagnosis.
-        slides: Where to keep the made-up slides, which take 10 GB; your cache by default.
+        slides: Where to keep the made-up slides, which take 3 GB; your cache by default.
     """
     from evals.bench.diagnosing import diagnosing_rows
     from evals.bench.reading import reading_rows

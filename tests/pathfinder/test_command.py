@@ -13,7 +13,7 @@ import pytest
 from graphs.pathfinder import load_result
 from graphs.pathfinder.__main__ import app
 from graphs.pathfinder.single import diagnose_slide
-from tests.pathfinder.scripted import painted_slide, scripted_context
+from tests.pathfinder.scripted import COLOURS, painted_slide, scripted_context
 from tests.servers import recording_server
 from tests.slides.synthetic import scene, write_slide
 from tools.cohorts.inputs import SlideInput
@@ -126,6 +126,19 @@ def test_scanner_metadata_reaches_no_output_and_names_stay_text(tmp_path):
     ]
     assert not any("Secret" in text for text in texts.values())
     assert "<script>" not in texts["report.html"]
+
+
+def test_a_users_descriptions_are_cited_by_book_and_page_beside_the_normal_findings(tmp_path):
+    lists = {str(n): [f"A {word} lesion."] for n, word in enumerate(list(COLOURS)[1:5], 1)}
+    cited = {"class": "2", "text": lists["2"][0], "source": "Atlas <b>", "page": "xii"}
+    (tmp_path / "own.json").write_text(json.dumps(lists))
+    (tmp_path / "own.sources.json").write_text(json.dumps({"format": 1, "sentences": [cited]}))
+    slide = painted_slide(tmp_path, "stroma", ("moderate", (448, 448, 448, 448)))
+    context = scripted_context(tmp_path, descriptions=tmp_path / "own.json")
+    diagnose_slide(SlideInput("a", slide), context, tmp_path / "out")
+    report = (tmp_path / "out/report.html").read_text()
+    assert "Atlas &lt;b&gt;, p. xii" in report
+    assert "Resembles stroma" in report
 
 
 def test_one_bad_slide_never_stops_the_others(tmp_path, run_command, siglip):

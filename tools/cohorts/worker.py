@@ -4,6 +4,7 @@ It is a plain subprocess: multiprocessing would run the user's script again, and
 started from inside a Dask worker.
 """
 
+import gc
 import os
 import pickle
 import subprocess
@@ -118,11 +119,15 @@ def serve() -> None:
         with lock:
             _send(answers, (kind, value))
 
+    # Loading makes a million lasting objects, which the collector would scan again and again.
+    gc.disable()
     try:
         job = pickle.loads(requests.get())()
     except PathfinderError as error:
         answer("error", error)
         os._exit(0)
+    gc.freeze()
+    gc.enable()
     answer("done", None)
     while slide := requests.get():
         try:

@@ -77,7 +77,11 @@ class Slide:
                 self.unreadable.add(box)
                 return None
 
-        return list(self._threads.map(read_or_none, boxes))
+        # Neighbours share stored tiles, so threads that took turns would wait for one another.
+        length = max(1, ceil(len(boxes) / usable_cpus()))
+        runs = [boxes[start : start + length] for start in range(0, len(boxes), length)]
+        read = self._threads.map(lambda run: [read_or_none(box) for box in run], runs)
+        return [tile for run in read for tile in run]
 
     def read_overview(self, box: Box, size: tuple[int, int]) -> Pixels:
         """A large area, read on threads; corrupt parts are left blank, and counted."""
