@@ -162,12 +162,10 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, name, content, words):
         open_slide(tmp_path / name, 1.0)
 
 
-def test_a_header_that_claims_a_vast_slide_is_refused(tmp_path):
-    path = write_slide(tmp_path / "a.svs", downsamples=[1])
-    with tifffile.TiffFile(path, mode="r+") as tiff:
-        tiff.pages[0].tags["ImageWidth"].overwrite(10**8)
-    with pytest.raises(SlideError, match="limit"):
-        open_slide(path)
+def test_a_slide_past_the_size_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("tools.slides.slide.MAX_SIDE_PX", 1999)
+    with pytest.raises(SlideError, match="limit of 1,999"):
+        open_slide(write_slide(tmp_path / "a.svs"))
 
 
 def test_a_stack_of_channels_is_refused(tmp_path):
