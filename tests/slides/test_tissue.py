@@ -86,7 +86,10 @@ def test_tiles_cover_all_tissue_and_start_on_the_slide(bounds, seed, mpp):
     tissue = Tissue(bounds, 0.5, np.zeros(0), mask, mask, mask, Stain.HE)
     tiles = cover_tissue(tissue, mpp, 224)
     assert tissue.seen_fraction(tiles) == 1
-    assert all(tile == tile.moved_inside(bounds) and tile.width >= 224 for tile in tiles)
+    for tile in tiles:
+        assert tile.width >= 224
+        assert bounds.x <= tile.x <= max(bounds.x, bounds.right - tile.width)
+        assert bounds.y <= tile.y <= max(bounds.y, bounds.bottom - tile.height)
     assert set() < set(plan_tiles(tissue, mpp, 224)) <= set(tiles)
 
 

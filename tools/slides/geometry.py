@@ -35,12 +35,6 @@ class Box(NamedTuple):
         right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
         return Box(x, y, max(0, right - x), max(0, bottom - y))
 
-    def moved_inside(self, bounds: "Box") -> "Box":
-        """Shifted into `bounds`; a box too large for them starts at their corner."""
-        x = max(bounds.x, min(self.x, bounds.right - self.width))
-        y = max(bounds.y, min(self.y, bounds.bottom - self.height))
-        return Box(x, y, self.width, self.height)
-
 
 class Level(NamedTuple):
     width: int
