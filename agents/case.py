@@ -17,7 +17,7 @@ from tools.errors import SlideError
 from tools.slides.annotations import Annotations
 from tools.slides.geometry import Box
 from tools.slides.slide import Slide, open_slide
-from tools.slides.tiles import cover_tissue, encode_boxes, plan_tiles
+from tools.slides.tiles import cover_tissue, encode_boxes, worth_a_look
 from tools.slides.tissue import Tissue, find_tissue
 
 if TYPE_CHECKING:
@@ -67,6 +67,8 @@ class Case:
     """Every box encoded after the survey."""
     known: dict[Box, Floats] = field(default_factory=dict)
     """Features by box, which training fills from the classifier's files."""
+    stored_grid: Sequence[Box] = ()
+    """The tiles of those files, which the cells then follow, however they were planned."""
     _pictures: dict[Box, Pixels] = field(default_factory=dict)
 
     @property
@@ -80,8 +82,9 @@ class Case:
     @cached_property
     def cells(self) -> list[Box]:
         """The places that a view can go: tissue tiles at the task's viewing scale."""
-        tiles = plan_tiles(self.tissue, self.fitted_mpp(self.scales.view_mpp), self.tile_px)
-        cells = [tile.intersection(self.slide.bounds) for tile in tiles]
+        mpp = self.fitted_mpp(self.scales.view_mpp)
+        grid = self.stored_grid or cover_tissue(self.tissue, mpp, self.tile_px)
+        cells = [tile.intersection(self.slide.bounds) for tile in worth_a_look(self.tissue, grid)]
         if self.region is None:
             return cells
         return [cell for cell in cells if shapely.contains_xy(self.region, *cell.centre)] or cells

@@ -13,7 +13,8 @@ def departures(encoder: str, describer: str, resampled_cases: int) -> list[str]:
         "The U-Net's widths, its optimiser and the size of T5 (small) are our choices.",
         "A view is one tile inside the grid square that was drawn, not the whole square.",
         f"The describer is {describer}, not Quilt-LLaVA, which stock transformers cannot load.",
-        "GPT-2's prompt is worded differently, and its vote is calibrated and may be withheld.",
+        "GPT-2's prompt is worded differently, its head reads a standardised state, and its vote "
+        "is calibrated and may be withheld.",
     ]
     if encoder != PAPER_ENCODER:
         found.append(f"The encoder is {encoder}, not QuiltNet.")

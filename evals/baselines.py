@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from agents.classifier.fitting import hide_patients
+from agents.triage.network import fit_triage_network
 from evals.mil_networks import AttentionMil, BagNetwork, Dsmil, TransMil
 from tools.learning.bags import Bag, Doubles, Examples, mean_vector
 from tools.learning.loop import seeded, train_network
@@ -30,6 +32,20 @@ def fit_mean_pooling(examples: Examples) -> Predictor:
     model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1, max_iter=1000))
     model.fit([mean_vector(bag) for bag in examples.bags], examples.labels)
     return lambda bags: np.log(model.predict_proba([mean_vector(bag) for bag in bags]) + 1e-30)
+
+
+def fit_triage(examples: Examples, seed: int, device: str) -> Predictor:
+    """PathFinder's triage network, on two classes. It stops early on a fifth of the patients."""
+    network, _ = fit_triage_network(
+        [bag[-1] for bag in examples.bags],
+        (examples.labels == 1).tolist(),
+        hide_patients(examples, 1, None, seed)[0].tolist(),
+        epochs=None,
+        seed=seed,
+        device=device,
+        checkpoint=None,
+    )
+    return lambda bags: np.array([[0, network.risk(bag[-1][:])] for bag in bags])
 
 
 def fit_network(

@@ -21,7 +21,7 @@ from knowledge.descriptions import load_descriptions
 from knowledge.tasks import Task
 from tools.cohorts.labels import some
 from tools.command import stderr
-from tools.errors import InputError
+from tools.errors import InputError, UsageError
 from tools.files import check_format, read_text, write_text
 from tools.learning.bags import Examples
 from tools.learning.metrics import Predictions
@@ -39,6 +39,10 @@ def cross_validate(
     settings = settings or CrossvalSettings()
     out = Path(settings.out)
     data = LabelledData(data_settings, out, say)
+    if "triage-network" in settings.methods and len(data.task.classes) != 2:
+        raise UsageError(
+            "triage-network tells two classes apart; give a task that merges the diseases into one."
+        )
     description_sets, _ = _description_sets(data.task, settings), data.slides
     if settings.dry_run and data.sources:
         return CrossValidation(data.task, [], [], data.notes, {})

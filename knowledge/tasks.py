@@ -19,6 +19,24 @@ from tools.files import check_format, read_text
 
 FORMAT = 1
 SHIPPED = Path(__file__).parent / "shipped"
+# What QuPath, and people who outline slides, call the areas that are no lesion.
+_NO_LESION = (
+    "benign",
+    "normal",
+    "healthy",
+    "negative",
+    "stroma",
+    "tissue",
+    "background",
+    "ignore*",
+    "ignore",
+    "region*",
+    "exclusion",
+    "artifact",
+    "artefact",
+    "non tumor",
+    "non tumour",
+)
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 Mpp = Annotated[float, Field(ge=0.1, le=32)]
@@ -106,6 +124,13 @@ class Task(_Strict):
     def find_class(self, label: str) -> TaskClass | None:
         """The class with this id, name or synonym, in any case."""
         return next((entry for entry in self.classes if entry.is_called(label)), None)
+
+    def is_no_lesion(self, label: str) -> bool:
+        """Whether an area with this name is benign, normal, a mimic or to be ignored."""
+        if entry := self.find_class(label):
+            return entry.id == self.benign
+        names = {*_NO_LESION, *(_plain(each.name) for each in (*self.normal, *self.mimics))}
+        return not names.isdisjoint({_plain(label), _plain(label).removesuffix(" tissue")})
 
 
 def shipped_tasks() -> list[str]:

@@ -22,6 +22,7 @@ _MIN_DESCRIPTIONS = 5
 _BATCH, _BATCHES_PER_STEP = 4, 4  # 16 a step, in parts that fit a small machine
 _CASES_PER_EPOCH = 400
 _MAX_HELD_OUT = 200
+_SAMPLE, _MIN_SPREAD = 48, 0.01
 
 Described = tuple[int, list[list[str]]]
 """A slide's class index, and the descriptions of each trajectory over it."""
@@ -44,14 +45,15 @@ class Gpt2Reader(nn.Module):
         nn.init.zeros_(self.head.weight)
 
     def forward(self, trajectories: Sequence[Sequence[str]]) -> Tensor:
+        logits: Tensor = self.head(self.last_states(trajectories))
+        return logits
+
+    def last_states(self, trajectories: Sequence[Sequence[str]]) -> Tensor:
         prompts = [load_prompt("diagnosis_gpt2", descriptions="\n".join(t)) for t in trajectories]
         tokens = self.tokenizer(prompts, padding=True, truncation=True, return_tensors="pt")
         tokens = tokens.to(self.head.weight.device)
-        hidden = self.body(**tokens, use_cache=False).last_hidden_state
-        logits: Tensor = self.head(
-            hidden[torch.arange(len(prompts)), tokens.attention_mask.sum(1) - 1]
-        )
-        return logits
+        hidden: Tensor = self.body(**tokens, use_cache=False).last_hidden_state
+        return hidden[torch.arange(len(prompts)), tokens.attention_mask.sum(1) - 1]
 
     @torch.no_grad()
     def read(self, case: Case, trajectories: Sequence[Sequence[Step]]) -> tuple[Floats, Floats]:
@@ -95,9 +97,16 @@ def fit_gpt2(
     per_epoch = TRAJECTORIES * cases // epochs
     validation = resample(held_out, min(_MAX_HELD_OUT, len(held_out)), np.random.default_rng(0))
 
+    # Nearly all of GPT-2's state is the same for any text, which drowns the head's gradient.
+    sample = resample(training, min(_SAMPLE, per_epoch), np.random.default_rng(seed))
+    with torch.no_grad():
+        states = torch.cat([network.eval().last_states([texts]) for _, texts in sample])
+    centre, spread = states.mean(dim=0), states.std(dim=0).clamp(min=_MIN_SPREAD)
+
     def loss(batch: Sequence[tuple[int, list[str]]]) -> Tensor:
         labels, texts = zip(*batch, strict=True)
-        return cross_entropy(network(texts), torch.tensor(labels, device=device))
+        logits = network.head((network.last_states(texts) - centre) / spread)
+        return cross_entropy(logits, torch.tensor(labels, device=device))
 
     def batches(random: np.random.Generator) -> list[list[tuple[int, list[str]]]]:
         examples = resample(training, per_epoch, random)
@@ -115,4 +124,7 @@ def fit_gpt2(
         checkpoint=checkpoint,
         title="Training GPT-2",
     )
+    with torch.no_grad():
+        network.head.weight /= spread
+        network.head.bias -= network.head.weight @ centre
     return network, curve

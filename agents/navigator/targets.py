@@ -43,7 +43,8 @@ def find_target(
             return Target("viewports", heat, _per_cell(case, heat))
     if lesion is not None:
         area: shapely.Geometry = lesion.on_slide(case.slide.bounds)
-        heat = tissue.within(area).mask.astype(np.float32)
+        inside = np.zeros_like(tissue.mask) if area.is_empty else tissue.within(area).mask
+        heat = inside.astype(np.float32)
         return Target("annotations", heat, _per_cell(case, heat))
     values = np.zeros(len(case.cells), np.float32)
     if not is_benign and (rows := [i for i, box in enumerate(case.cells) if box in case.known]):

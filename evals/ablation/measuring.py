@@ -54,7 +54,7 @@ def measure(
         case = context.case({"slide": str(source.path), "mpp": source.mpp})
         views = distinct_views(each.steps for each in result.trajectories)
         on_lesion = lesion_share = None
-        if outline and case.tissue.area_mm2:
+        if outline and outline.area.area and case.tissue.area_mm2:
             lesion = outline.on_slide(case.slide.bounds)
             on_lesion = sum(is_on(lesion, view.box) for view in views)
             lesion_share = lesion.area * (case.slide.mpp / 1000) ** 2 / case.tissue.area_mm2

@@ -62,7 +62,7 @@ def ablate(
 
     folder, out = cohort.annotations, Path(cohort.out)
     paths = [folder and find_annotations(Path(folder), slide.slide_id) for slide, _ in slides]
-    outlines = [read_annotations(path) if path else None for path in paths]
+    outlines = [read_annotations(path, brief.task.is_no_lesion) if path else None for path in paths]
     encoder = Context(base).encoder
     measured: list[Measured] = []
     faults: dict[str, str] = {}

@@ -6,22 +6,29 @@ from typing import Literal
 from tools.command import print_table, stderr, stdout
 from tools.files import cache_folder
 
+Part = Literal["reading", "embedding", "encoding", "scaling", "diagnosing"]
 
-def bench(
-    *parts: Literal["reading", "diagnosing"], encoder: str = "siglip", slides: Path | None = None
-) -> None:
-    """Time the reader beside OpenSlide and fastslide, and a diagnosis of a full-size slide.
+
+def bench(*parts: Part, encoder: str = "siglip", slides: Path | None = None) -> None:
+    """Time us beside LazySlide, OpenSlide and fastslide. Keep the machine otherwise idle.
 
     Args:
-        parts: What to time; everything by default. Keep the machine otherwise idle.
-        encoder: The encoder for the diagnosis.
-        slides: Where to keep the made-up slides, which take 3 GB; your cache by default.
+        parts: What to time; everything by default, which takes 45 minutes on two cores.
+        encoder: The encoder for encoding, scaling and diagnosing.
+        slides: Where to keep the made-up slides, which take 9 GB; your cache by default.
     """
-    from evals.bench.diagnosing import diagnosing_rows
+    from evals.bench.diagnosing import diagnosing_rows, scaling_rows
+    from evals.bench.embedding import embedding_rows, encoding_rows
     from evals.bench.reading import reading_rows
 
     folder = slides or cache_folder() / "bench"
-    tables = {"reading": reading_rows(folder), "diagnosing": diagnosing_rows(folder, encoder)}
+    tables = {
+        "reading": reading_rows(folder),
+        "embedding": embedding_rows(folder),
+        "encoding": encoding_rows(folder, encoder),
+        "scaling": scaling_rows(folder, encoder),
+        "diagnosing": diagnosing_rows(folder, encoder),
+    }
     for part in parts or tables:
         stderr.print(f"Timing {part}…")
         header, *rows = tables[part]

@@ -1,65 +1,56 @@
-"""`graphs.pathfinder` as a whole command: its time, the part that is not the model, and memory.
+"""`graphs.pathfinder` as a whole command: by the slide's size, and beside LazySlide."""
 
-Run as a module, this is that command with a stopwatch on the model in its worker.
-"""
-
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
-from evals.bench.processes import cost_of
-from graphs.pathfinder import Settings, cohort, load_result
+from evals.bench.lazyslide_pass import fastest_loader, lazyslide_cost
+from evals.bench.processes import Cost, cost_of
+from evals.bench.slides import FULL_SIZE, Shape, bench_slide
+from graphs.pathfinder import Result, load_result
 
-_LOG_NAME = "model-seconds"
-_real_start = cohort._start
+_SIZES = (
+    Shape(45_503, 27_302),
+    FULL_SIZE,
+    Shape(144_003, 86_402),
+)  # about 1, 5 and 10 thousand tiles
+_FULL_SURVEY_BUDGET = 1000
+_VIEW_MPP = 1.0
+
+
+def scaling_rows(folder: Path, encoder: str) -> Iterator[list[str]]:
+    yield ["Slide", "Tiles at 10×", "Encoded", "Seconds", "÷ the first", "Not the model", "Peak GB"]
+    runs = {shape: _diagnose(bench_slide(shape, folder), encoder) for shape in _SIZES}
+    for shape, (cost, result) in runs.items():
+        yield [
+            str(shape),
+            str(len(result.importance.boxes) if result.importance else 0),
+            str(result.tiles_encoded),
+            f"{cost.seconds:.1f}",
+            f"{cost.seconds / runs[_SIZES[0]][0].seconds:.2f}",
+            f"{1 - cost.noted['model'] / cost.seconds:.0%}",
+            f"{cost.peak_gb:.2f}",
+        ]
 
 
 def diagnosing_rows(folder: Path, encoder: str) -> Iterator[list[str]]:
-    from evals.bench_slides import FULL_SIZE, bench_slide
+    yield [str(FULL_SIZE), "Encoded", "Seconds", "Times faster", "Peak GB"]
+    slide = bench_slide(FULL_SIZE, folder)
+    loader, _ = fastest_loader(slide, _VIEW_MPP)
+    peer = lazyslide_cost(slide, encoder, _VIEW_MPP, loader)
+    runs = {str(loader): (peer, peer.noted["tiles"])}
+    for options in ((), ("--budget", _FULL_SURVEY_BUDGET)):
+        cost, result = _diagnose(slide, encoder, *options)
+        survey_mpp = result.triage and result.triage.survey_mpp
+        name = f"graphs.pathfinder, budget {result.budget}, survey at {survey_mpp:g} µm"
+        runs[name] = cost, result.tiles_encoded
+    for name, (cost, tiles) in runs.items():
+        ratio = peer.seconds / cost.seconds
+        yield [name, f"{tiles:.0f}", f"{cost.seconds:.1f}", f"{ratio:.1f}", f"{cost.peak_gb:.2f}"]
 
-    path = bench_slide(FULL_SIZE, folder)
+
+def _diagnose(slide: Path, encoder: str, *options: object) -> tuple[Cost, Result]:
     with TemporaryDirectory() as out:
-        cost = cost_of(sys.executable, "-m", __name__, path, "--encoder", encoder, "--out", out)
-        result = load_result(Path(out, path.stem))
-        model_s = sum(map(float, Path(out, _LOG_NAME).read_text().split()))
-    yield ["Slide", "Tissue tiles at 10×", "Encoded", "Seconds", "Not the model", "Peak GB"]
-    yield [
-        str(FULL_SIZE),
-        str(len(result.importance.boxes) if result.importance else 0),
-        str(result.tiles_encoded),
-        f"{cost.seconds:.1f}",
-        f"{1 - model_s / cost.seconds:.0%}",
-        f"{cost.peak_gb:.2f}",
-    ]
-
-
-def _timed_start(settings: Settings, out: Path, *more: Any, **options: Any) -> Any:
-    from importlib import import_module
-
-    def timed(function: Callable[..., Any]) -> Any:
-        def run(*arguments: Any) -> Any:
-            started = time.perf_counter()
-            value = function(*arguments)
-            with (out / _LOG_NAME).open("a") as log:
-                print(time.perf_counter() - started, file=log)
-            return value
-
-        return run
-
-    module = timed(import_module)("tools.models.encoder")
-    module.load_encoder = timed(module.load_encoder)
-    for name in ("encode_images", "encode_with_tokens", "encode_texts"):
-        setattr(module.Encoder, name, timed(getattr(module.Encoder, name)))
-    return _real_start(settings, out, *more, **options)
-
-
-if __name__ == "__main__":
-    from evals.bench import diagnosing
-    from graphs.pathfinder.__main__ import app
-    from tools.command import run_app
-
-    cohort._start = diagnosing._timed_start
-    run_app(app)
+        arguments = slide, "--encoder", encoder, "--out", out, *options
+        cost = cost_of("evals.bench.ours", "graphs.pathfinder", *arguments)
+        return cost, load_result(Path(out, slide.stem))

@@ -1,5 +1,6 @@
 """Tiles a second: our reader beside OpenSlide and fastslide, on the same boxes and threads."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 import openslide
 
-from evals.bench_slides import Shape, bench_slide
+from evals.bench.processes import cost_of, note
+from evals.bench.slides import FULL_SIZE, SMALL, Shape, bench_slide
 from tools.arrays import Pixels, resize
 from tools.machine import usable_cpus
 from tools.slides.geometry import Box, Level, best_level
@@ -20,12 +22,13 @@ from tools.slides.tiles import plan_tiles, read_batches
 from tools.slides.tissue import find_tissue
 
 SHAPES = (
-    Shape(24_003, 18_002),
+    SMALL,
+    FULL_SIZE,
     Shape(12_003, 9_002, mpp=0.5, tile_px=256),
     Shape(24_003, 18_002, tile_px=256, codec="jpeg2000"),
 )
 _TILE_PX, _BATCH = 224, 64
-_MAX_TILES = {"jpeg": 600, "jpeg2000": 100}
+_MAX_TILES = {"jpeg": 1200, "jpeg2000": 200}
 _REPEATS = 3
 _PEER_CACHE_BYTES = 2**29
 
@@ -33,23 +36,31 @@ _Reader = Callable[[Path, Sequence[Box]], None]
 
 
 def reading_rows(folder: Path) -> Iterator[list[str]]:
-    """Each timing opens the slide anew, so that no decoded tile is left from the last."""
-    readers: dict[str, _Reader] = {"ours": _ours, "OpenSlide": _openslide}
-    if find_spec("fastslide"):
-        readers["fastslide"] = _fastslide
-    yield ["Slide", "Scale", *(f"{name}, tiles/s" for name in readers), "Ours ÷ best peer"]
+    names = list(_readers())
+    yield ["Slide", "Scale", *(f"{name}, tiles/s" for name in names), "Ours ÷ best peer"]
     for shape in SHAPES:
-        path = bench_slide(shape, folder)
-        with open_slide(path) as slide:
-            tissue = find_tissue(slide)
         for mpp in (0.5, 1.0, 2.0):
-            boxes = plan_tiles(tissue, mpp, _TILE_PX)[: _MAX_TILES[shape.codec]]
-            seconds = [
-                [_seconds(r, path, boxes) for r in readers.values()] for _ in range(_REPEATS)
-            ]
-            rates = len(boxes) / np.min(seconds, axis=0)
-            ratio = rates[0] / rates[1:].max()
+            noted = cost_of(
+                __name__, bench_slide(shape, folder), mpp, _MAX_TILES[shape.codec]
+            ).noted
+            ours, *peers = rates = [noted[name] for name in names]
+            ratio = ours / max(peers)
             yield [str(shape), magnification(mpp), *(f"{r:.0f}" for r in rates), f"{ratio:.1f}"]
+
+
+def _readers() -> dict[str, _Reader]:
+    readers: dict[str, _Reader] = {"ours": _ours, "OpenSlide": _openslide}
+    return readers | ({"fastslide": _fastslide} if find_spec("fastslide") else {})
+
+
+def _note_rates(path: Path, mpp: float, max_tiles: int) -> None:
+    """Each timing opens the slide anew, so that no decoded tile is left from the last."""
+    with open_slide(path) as slide:
+        boxes = plan_tiles(find_tissue(slide), mpp, _TILE_PX)[:max_tiles]
+    readers = _readers()
+    seconds = [[_seconds(r, path, boxes) for r in readers.values()] for _ in range(_REPEATS)]
+    for name, best in zip(readers, np.min(seconds, axis=0), strict=True):
+        note(name, len(boxes) / best)
 
 
 def _seconds(reader: _Reader, path: Path, boxes: Sequence[Box]) -> float:
@@ -100,3 +111,7 @@ def _on_threads(
                 boxes[start : start + _BATCH],
             )
             np.stack(list(tiles))
+
+
+if __name__ == "__main__":
+    _note_rates(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]))

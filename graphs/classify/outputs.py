@@ -47,8 +47,9 @@ def write_outputs(
     if opened:
         slide, tissue = opened
         overview = picture_uri(slide.for_display(shrunk(tissue.overview)))
-        tiles = slide.read_tiles([patch.box for patch in result.patches if patch.box], _PATCH_PX)
-        pictures = [None if t is None else picture_uri(slide.for_display(t)) for t in tiles]
+        boxes = [patch.box for patch in result.patches if patch.box]
+        tiles = dict(zip(*slide.start_reading(boxes, _PATCH_PX)(), strict=True))
+        pictures = [picture_uri(slide.for_display(tiles[b])) if b in tiles else None for b in boxes]
     write_page(
         folder / REPORT_NAME,
         "classify.html",

@@ -69,7 +69,6 @@ def open_lessons(
             case = open_case(lesson.source.path, lesson.source.mpp, encoder, scales, effort)
             with case.slide:
                 boxes, _ = lesson.tiles.boxes() or (np.empty((0, 4)), "")
-                case.known.update(
-                    zip((Box(*b) for b in boxes.tolist()), lesson.tiles[:], strict=True)
-                )
+                case.stored_grid = [Box(*box) for box in boxes.tolist()]
+                case.known.update(zip(case.stored_grid, lesson.tiles[:], strict=True))
                 yield lesson, case

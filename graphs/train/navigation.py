@@ -51,7 +51,9 @@ def teach_navigation(
             teacher.scores,
             is_benign=task.class_ids[lesson.label] == task.benign,
             viewports=lesson.viewports,
-            lesion=read_annotations(lesson.annotations) if lesson.annotations else None,
+            lesion=read_annotations(path, task.is_no_lesion)
+            if (path := lesson.annotations)
+            else None,
         )
         sources[target.source] += 1
         if lesson.viewports:

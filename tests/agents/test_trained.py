@@ -19,12 +19,18 @@ from graphs.pathfinder import load_result
 from graphs.pathfinder.__main__ import app
 from graphs.pathfinder.single import examine
 from graphs.train import TrainSettings, train
+from graphs.train.context import TrainContext
+from graphs.train.lessons import Lesson, open_lessons
+from tools.cohorts.features import open_features, write_features
 from tools.cohorts.inputs import SlideInput
 from tools.cohorts.tables import read_table
 from tools.errors import InputError, ModelError, UsageError
 from tools.learning.calibration import Calibration
 from tools.learning.novelty import Novelty
 from tools.slides.annotations import read_annotations
+from tools.slides.geometry import Box
+from tools.slides.slide import open_slide
+from tools.slides.tiles import encode_boxes
 
 TRAINING, BENIGN, DISEASED = "mosaic-train-0005", "mosaic-test-0012", "mosaic-test-0013"
 
@@ -171,6 +177,18 @@ def test_a_model_from_features_alone_says_what_it_lacks(paper_model, training_da
     train(replace(training_data, slides=None, encoder=None), TrainSettings(out=out, overwrite=True))
     with pytest.raises(InputError, match=r"cannot drive graphs\.pathfinder.*--slides"):
         read_brief(Settings(model=out))
+
+
+def test_training_follows_the_grid_of_stored_features(training_data, resnet18, tmp_path):
+    context = TrainContext(training_data, TrainSettings(out=tmp_path))
+    source = context.data.sources[TRAINING]
+    with open_slide(source.path) as slide:  # a side that this release would not plan
+        grid = [Box(x, y, 227, 227) for x in range(0, 908, 227) for y in range(0, 908, 227)]
+        boxes, features = encode_boxes(slide, resnet18, grid)
+    write_features(tmp_path / "a.h5", features, boxes, resnet18.info, 1.0, 1.013, {})
+    lesson = Lesson(source, 1, "a", (), open_features(tmp_path / "a.h5"), None, ())
+    ((_, case),) = open_lessons([lesson], resnet18, context, "")
+    assert case.cells and set(case.cells) <= case.known.keys()
 
 
 def test_ablate_tabulates_only_unseen_slides(paper_model, mosaics, run_command, tmp_path):

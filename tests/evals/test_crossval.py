@@ -51,6 +51,15 @@ def test_patients_and_sites_stay_out_of_training_and_a_rerun_is_reused(
     assert len(calls) == 12
 
 
+def test_the_triage_network_stands_beside_the_baselines(tmp_path, run_command, monkeypatch):
+    monkeypatch.setattr("agents.triage.network._EPOCHS", 4)
+    arguments = [*write_cohort(tmp_path, 20), "--folds", 2, "--methods", "triage-network"]
+    assert run_command(app, "crossval", *arguments, "--out", tmp_path)[0] == 0
+    assert runs_in(tmp_path)["triage-network", "patients", None]["figures"]["auc"]["value"] > 0.8
+    arguments[arguments.index("lung")] = "rcc"
+    assert "two classes" in run_command(app, "crossval", *arguments)[2]
+
+
 def test_shuffled_labels_give_chance(tmp_path, run_command):
     arguments = [*write_cohort(tmp_path, 120), "--folds", 2, "--methods", "gmat"]
     printed = run_command(app, "crossval", *arguments, "--shuffle-labels", "--out", tmp_path)[1]

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from knowledge.tasks import load_task
 from tools.errors import InputError
 from tools.reports.qupath import Marked, write_geojson
 from tools.slides import annotations
@@ -40,9 +41,9 @@ def asap(ring):
 def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("annotations") / "region"
 
-    def read_text(text):
+    def read_text(text, *is_left_out):
         path.write_text(text)
-        return read_annotations(path)
+        return read_annotations(path, *is_left_out)
 
     return read_text
 
@@ -72,6 +73,28 @@ def test_qupath_export_and_import_agree_on_the_scanned_corner(tmp_path_factory, 
     found = read_annotations(path)
     assert found.area.bounds[:2] == (box.x - corner, box.y - 2 * corner)
     assert found.on_slide(bounds).bounds == (box.x, box.y, box.right, box.bottom)
+
+
+def drawn(ring, name):
+    geometry = {"type": "Polygon", "coordinates": [ring]}
+    return {"type": "Feature", "geometry": geometry, "properties": {"classification": name}}
+
+
+@pytest.mark.parametrize(
+    ("text", "area"),
+    [
+        (json.dumps([drawn(SQUARE, {"name": "Tumor"}), drawn(HOLE, {"name": "Stroma"})]), 7500),
+        (json.dumps([drawn(SQUARE, {"name": "Normal tissue"}), drawn(HOLE, None)]), 2500),
+        (json.dumps([drawn(SQUARE, "KIRC"), drawn(HOLE, {"names": ["Fat", "brown"]})]), 7500),
+        (json.dumps([drawn(SQUARE, {"name": "Oncocytoma"})]), 0),
+        (asap(SQUARE).replace("Type=", 'PartOfGroup="benign" Type='), 0),
+        (imagescope(("", SQUARE)).replace("<Annotation>", '<Annotation Name="Ignore">'), 0),
+    ],
+    ids=range(6),
+)
+def test_an_area_named_as_no_lesion_teaches_none(read, text, area):
+    assert read(text, load_task("rcc").is_no_lesion).on_slide(Box(5, 5, 9, 9)).area == area
+    assert read(text).area.area == 10_000
 
 
 def test_xml_is_already_absolute(read):

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from evals.bench_viewer import chromium
+from evals.bench.viewer_pages import chromium
 from tests.viewer.helpers import SLIDE
 from tools.viewer.server import serve
 

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from evals.bench_viewer import repeat_slides, repeat_trace
+from evals.bench.viewer_pages import repeat_slides, repeat_trace
 from tests.slides.synthetic import PINK, PURPLE, scene, write_slide
 from tests.traces.test_traces import run_graph
 from tests.viewer.helpers import (

@@ -28,7 +28,7 @@ Report = Callable[[str], None]
 Job = Callable[[SlideInput, Report], T]
 
 # Without these, glibc hands each batch's memory back to the system and faults it in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 class Worker(Generic[T]):
@@ -58,7 +58,7 @@ class Worker(Generic[T]):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self._folder,
-            env={**_KEEP_MEMORY, **os.environ, **paths, **self._variables},
+            env={**KEEP_MEMORY, **os.environ, **paths, **self._variables},
             start_new_session=True,  # Ctrl-C is the parent's to handle
         )
         if self._is_retired:  # while it was starting

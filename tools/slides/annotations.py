@@ -1,7 +1,8 @@
 """Areas drawn in QuPath (GeoJSON), ASAP or ImageScope (XML)."""
 
 import json
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
@@ -23,8 +24,12 @@ MAX_XML_DEPTH = 100
 MAX_COORDINATE_PX = 1e8
 ANNOTATION_SUFFIXES = (".geojson", ".json", ".xml")
 
+_INSIDE_SHARE = 0.5
 _IMAGESCOPE_ELLIPSE, _IMAGESCOPE_LINES = "2", ("3", "4", "5")  # arrows, rulers and counters
 _ASAP_POINTS = ("dot", "pointset", "measurement")
+
+_Named = tuple[str, shapely.Geometry]
+"""An area, after the class, group or layer that it was drawn in."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,13 @@ class Annotations:
         return self.area
 
 
-def read_annotations(path: Path) -> Annotations:
-    """The union of every area in the file. Points and lines enclose nothing, and are skipped."""
+def read_annotations(
+    path: Path, is_left_out: Callable[[str], bool] = lambda name: False
+) -> Annotations:
+    """The union of the file's areas. Points and lines enclose nothing, and are skipped.
+
+    An area whose class `is_left_out` is cut out of the others, except of those drawn inside it.
+    """
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES // 10**6} MB; export annotations only.")
     text = read_text(path).strip()
@@ -50,7 +60,9 @@ def read_annotations(path: Path) -> Annotations:
     if text.count("<" if is_xml else "[") > MAX_VERTICES:
         raise InputError(f"{path} has over {MAX_VERTICES:,} vertices and shapes; simplify it.")
     try:
-        area = _xml_area(_parsed(text)) if is_xml else _geojson_area(text)
+        named = _xml_areas(_parsed(text)) if is_xml else _geojson_areas(json.loads(text), "")
+        wanted, left_out = _sorted_out(named, is_left_out)
+        area = shapely.union_all(_cut(wanted, left_out))
     except DefusedXmlException:
         raise InputError(f"{path} declares XML entities; export it again without them.") from None
     except (
@@ -67,7 +79,7 @@ def read_annotations(path: Path) -> Annotations:
             f"{path} is not QuPath GeoJSON, ASAP XML or ImageScope XML ({str(error)[:120]}); "
             "export it again."
         ) from None
-    if area.is_empty:
+    if not wanted and not left_out:
         raise InputError(f"{path} encloses no area; draw a polygon, rectangle or ellipse.")
     return Annotations(area, from_scanned_corner=not is_xml)
 
@@ -86,23 +98,49 @@ def find_annotations(folder: Path, slide_id: str) -> Path | None:
     return next((path for path in candidates if path.is_file()), None)
 
 
-def _geojson_area(text: str) -> shapely.Geometry:
-    geometries = list(_geometries(json.loads(text)))
-    return _union([shapely.geometry.shape(geometry) for geometry in geometries])
+def _sorted_out(
+    named: Iterable[_Named], is_left_out: Callable[[str], bool]
+) -> tuple[list[shapely.Geometry], list[shapely.Geometry]]:
+    by_name = defaultdict(list)
+    for name, shape in named:
+        by_name[name].append(shape)
+    wanted: list[shapely.Geometry] = []
+    left_out: list[shapely.Geometry] = []
+    for name, shapes in by_name.items():
+        pieces = [piece for piece in shapely.get_parts(_union(shapes)) if piece.area]
+        (left_out if is_left_out(name) else wanted).extend(pieces)
+    return wanted, left_out
 
 
-def _geometries(node: Any) -> Iterator[dict[str, Any]]:
+def _cut(
+    wanted: list[shapely.Geometry], left_out: list[shapely.Geometry]
+) -> list[shapely.Geometry]:
+    nearby = shapely.STRtree(left_out)
+
+    def cut(piece: shapely.Geometry) -> shapely.Geometry:
+        others = nearby.geometries[nearby.query(piece)]
+        around = shapely.area(piece.intersection(others)) > _INSIDE_SHARE * piece.area
+        return piece.difference(shapely.union_all(others[~around]))
+
+    return list(map(cut, wanted)) if left_out else wanted
+
+
+def _geojson_areas(node: Any, name: str) -> Iterator[_Named]:
     if isinstance(node, list):
         for child in node:
-            yield from _geometries(child)
+            yield from _geojson_areas(child, name)
     elif node["type"] in ("FeatureCollection", "GeometryCollection"):
-        yield from _geometries(node.get("features") or node.get("geometries") or [])
+        yield from _geojson_areas(node.get("features") or node.get("geometries") or [], name)
     elif node["type"] == "Feature":
+        properties = node.get("properties") or {}
+        kind = properties.get("classification") or ""
+        if isinstance(kind, dict):  # QuPath lists the parts of a derived class, its base first
+            kind = kind.get("name") or (kind.get("names") or [""])[0]
         # The root object is the whole image, whatever the user drew.
-        if (node.get("properties") or {}).get("objectType") != "root":
-            yield from _geometries(node["geometry"] or [])
+        if properties.get("objectType") != "root":
+            yield from _geojson_areas(node["geometry"] or [], str(kind))
     elif node["type"] in ("Polygon", "MultiPolygon"):
-        yield node
+        yield name, shapely.geometry.shape(node)
 
 
 def _parsed(text: str) -> Element:
@@ -115,18 +153,16 @@ def _parsed(text: str) -> Element:
     return root
 
 
-def _xml_area(root: Element) -> shapely.Geometry:
+def _xml_areas(root: Element) -> list[_Named]:
     if root.tag == "ASAP_Annotations":
-        return _union(
-            [
-                _polygon(_points(shape, "Coordinate"))
-                for shape in root.iterfind("Annotations/Annotation")
-                if shape.get("Type", "").lower() not in _ASAP_POINTS
-            ]
-        )
+        return [
+            (shape.get("PartOfGroup", ""), _polygon(_points(shape, "Coordinate")))
+            for shape in root.iterfind("Annotations/Annotation")
+            if shape.get("Type", "").lower() not in _ASAP_POINTS
+        ]
     if root.tag != "Annotations":
         raise ValueError(f"its root is <{root.tag}>")
-    return _union([_imagescope_layer(layer) for layer in root.iterfind("Annotation")])
+    return [(each.get("Name", ""), _imagescope_layer(each)) for each in root.iterfind("Annotation")]
 
 
 def _imagescope_layer(layer: Element) -> shapely.Geometry:

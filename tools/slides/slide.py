@@ -1,9 +1,9 @@
 """A slide, read by box and µm per pixel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 from math import ceil
 from pathlib import Path
 from typing import Self
@@ -23,6 +23,8 @@ MAX_UNREADABLE_SHARE = 0.1
 MAX_SIDE_PX = 1_000_000
 # No read takes more than this many stored pixels a side, so a missing pyramid costs no memory.
 _BLOCK_PX = 1024
+# Neighbours share stored tiles, so threads that took turns would wait for one another.
+_RUN_TILES = 8
 
 
 class Slide:
@@ -67,21 +69,28 @@ class Slide:
             )
         return pixels
 
-    def read_tiles(self, boxes: Sequence[Box], tile_px: int) -> list[Pixels | None]:
-        """Square tiles, read on threads; None stands for a corrupt one."""
+    def start_reading(
+        self, boxes: Sequence[Box], tile_px: int
+    ) -> Callable[[], tuple[list[Box], Pixels]]:
+        """Read square tiles on threads. The function waits, then gives those not corrupt."""
+        pixels = np.empty((len(boxes), tile_px, tile_px, 3), np.uint8)
+        is_good = np.ones(len(boxes), bool)
 
-        def read_or_none(box: Box) -> Pixels | None:
-            try:
-                return self.read_sized(box, (tile_px, tile_px))
-            except TileError:
-                self.unreadable.add(box)
-                return None
+        def read_run(first: int) -> None:
+            for index, box in enumerate(boxes[first : first + _RUN_TILES], first):
+                try:
+                    pixels[index] = self.read_sized(box, (tile_px, tile_px))
+                except TileError:
+                    self.unreadable.add(box)
+                    is_good[index] = False
 
-        # Neighbours share stored tiles, so threads that took turns would wait for one another.
-        length = max(1, ceil(len(boxes) / usable_cpus()))
-        runs = [boxes[start : start + length] for start in range(0, len(boxes), length)]
-        read = self._threads.map(lambda run: [read_or_none(box) for box in run], runs)
-        return [tile for run in read for tile in run]
+        runs = self._threads.map(read_run, range(0, len(boxes), _RUN_TILES))
+
+        def finish() -> tuple[list[Box], Pixels]:
+            list(runs)
+            return list(compress(boxes, is_good)), pixels if is_good.all() else pixels[is_good]
+
+        return finish
 
     def read_overview(self, box: Box, size: tuple[int, int]) -> Pixels:
         """A large area, read on threads; corrupt parts are left blank, and counted."""

@@ -13,7 +13,7 @@ import tifffile
 from cachetools import LRUCache, cached
 
 from tools.arrays import Pixels, resize
-from tools.slides.codecs import FAULTS, SHRINKS, Decoder, decoder_for
+from tools.slides.codecs import FAULTS, SHRINKS, Codec, codec_for
 from tools.slides.geometry import LEVEL_TOLERANCE, Box, Level
 from tools.slides.sources import PixelSource
 
@@ -35,7 +35,7 @@ class _Plane:
     columns: int
     offsets: Sequence[int]
     lengths: Sequence[int]
-    decode: Decoder
+    codec: Codec
 
 
 def speed_up(path: Path, source: PixelSource) -> PixelSource:
@@ -95,7 +95,7 @@ class TiledTiffSource:
         with self._file_lock:
             self._file.seek(plane.offsets[index])
             data = self._file.read(min(plane.lengths[index], 4 * _MAX_TILE_PX**2))
-        tile = plane.decode(data, plane.shrink)
+        tile = plane.codec.decode(data, plane.shrink)
         if tile.shape != (plane.tile_height, plane.tile_width, 3):
             raise ValueError("the tile is not of the stated size")
         return tile
@@ -118,7 +118,7 @@ def _planes(pages: Sequence[tifffile.TiffPage], levels: Sequence[Level]) -> list
     planes = []
     for index, level in enumerate(levels):
         matches = [p for p in pages if p.is_tiled and (p.imagewidth, p.imagelength) == level[:2]]
-        if len(matches) != 1 or not (decode := decoder_for(page := matches[0])):
+        if len(matches) != 1 or not (codec := codec_for(page := matches[0])):
             return []
         tile = page.tilewidth, page.tilelength
         if max(tile) > _MAX_TILE_PX or any(side % SHRINKS[-1] for side in tile):
@@ -136,9 +136,9 @@ def _planes(pages: Sequence[tifffile.TiffPage], levels: Sequence[Level]) -> list
                 -(-level.width // tile[0]),
                 page.dataoffsets,
                 page.databytecounts,
-                decode,
+                codec,
             )
-            for shrink in SHRINKS
+            for shrink in codec.shrinks
             if shrink == 1 or level.downsample * shrink * (1 + LEVEL_TOLERANCE) < coarser
         ]
     return planes

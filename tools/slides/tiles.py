@@ -1,13 +1,15 @@
 """Square tiles over the tissue: planning them, and encoding them."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from math import log2
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tools.arrays import Floats, Pixels
-from tools.slides.geometry import Box
+from tools.slides.geometry import LEVEL_TOLERANCE, Box
 from tools.slides.slide import Slide, check_readable
 from tools.slides.tissue import Tissue
 
@@ -16,17 +18,24 @@ if TYPE_CHECKING:
 
 MIN_TISSUE_SHARE = 0.25
 _MIN_STAINED_SHARE = 0.05
+_BATCHES_AHEAD = 2
 _TILES_OVER_ONE_FAULT = 9  # one corrupt stored tile never fails a small slide
 
 
 def tile_side_px(slide_mpp: float, mpp: float, tile_px: int) -> int:
     """A tile's side in level-0 pixels: the same field on any scan, and never finer than it."""
-    return round(tile_px * max(1.0, mpp / slide_mpp))
+    shrink = max(1.0, mpp / slide_mpp)
+    # Encoders notice even slight resampling, and a power of two needs none.
+    power = 2 ** round(log2(shrink))
+    return round(tile_px * (power if abs(power / shrink - 1) <= LEVEL_TOLERANCE else shrink))
 
 
 def plan_tiles(tissue: Tissue, mpp: float, tile_px: int) -> list[Box]:
     """The tiles worth looking at, in reading order. A biopsy too small to fill one gets one."""
-    boxes = cover_tissue(tissue, mpp, tile_px)
+    return worth_a_look(tissue, cover_tissue(tissue, mpp, tile_px))
+
+
+def worth_a_look(tissue: Tissue, boxes: Sequence[Box]) -> list[Box]:
     if not boxes:
         return []
     share, stained = tissue.share_in(boxes), tissue.stained_share_in(boxes)
@@ -51,23 +60,19 @@ def cover_tissue(tissue: Tissue, mpp: float, tile_px: int) -> list[Box]:
 def read_batches(
     slide: Slide, boxes: Sequence[Box], tile_px: int, batch_size: int
 ) -> Iterator[tuple[list[Box], Pixels]]:
-    """Readable boxes with their pixels. The next batch is read while this one is used."""
+    """Readable boxes with their pixels. The next batches are read while this one is used."""
     batches = [boxes[start : start + batch_size] for start in range(0, len(boxes), batch_size)]
+    readings = (slide.start_reading(batch, tile_px) for batch in batches)
+    ahead = deque(islice(readings, _BATCHES_AHEAD))
     lost = 0
-    with ThreadPoolExecutor(1) as reader:
-        ahead = [reader.submit(slide.read_tiles, batch, tile_px) for batch in batches[:1]]
-        for index, batch in enumerate(batches):
-            ahead += [
-                reader.submit(slide.read_tiles, following, tile_px)
-                for following in batches[index + 1 : index + 2]
-            ]
-            tiles = zip(batch, ahead.pop(0).result(), strict=True)
-            good = {box: tile for box, tile in tiles if tile is not None}
-            lost += len(set(batch)) - len(good)
-            if lost > _TILES_OVER_ONE_FAULT:
-                check_readable(lost / len(boxes))
-            if good:
-                yield list(good), np.stack(list(good.values()))
+    for batch in batches:
+        ahead.extend(islice(readings, 1))
+        good, pixels = ahead.popleft()()
+        lost += len(batch) - len(good)
+        if lost > _TILES_OVER_ONE_FAULT:
+            check_readable(lost / len(boxes))
+        if good:
+            yield good, pixels
     if boxes and lost == len(boxes):
         check_readable(1.0)
 

@@ -31,7 +31,7 @@ class Shape:
         return f"{self.codec}-{10 / self.mpp:g}x-{self.tile_px}px-{self.width}x{self.height}"
 
 
-FULL_SIZE = Shape(100_003, 60_002)
+SMALL, FULL_SIZE = Shape(24_003, 18_002), Shape(100_003, 60_002)
 
 
 def bench_slide(shape: Shape, folder: Path) -> Path:
