@@ -11,13 +11,12 @@ import numpy as np
 
 from agents.classifier.folder import read_record
 from agents.classifier.record import ModelRecord, Split
-from graphs.result import RESULT_NAME
 from graphs.train.data import read_sheet
 from knowledge.tasks import Task, load_task
 from tools.cohorts.cohort import match_slides
 from tools.cohorts.label_options import LabelOptions
 from tools.cohorts.labels import LabelledSlide, note
-from tools.cohorts.results import RESULTS_NAME
+from tools.cohorts.results import RESULT_NAME, RESULTS_NAME
 from tools.cohorts.tables import Row, Table, read_table
 from tools.errors import InputError, UsageError
 from tools.files import read_text, write_json

@@ -9,12 +9,19 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel
 
 from graphs.cases import write_cases
-from graphs.result import FORMAT, RESULT_NAME, Result
+from graphs.result import Result
 from knowledge.tasks import Task
 from tools.cohorts.folders import holding
 from tools.cohorts.inputs import SlideInput
 from tools.cohorts.outcome import Outcome
-from tools.cohorts.results import Basis, ResultRow, check_same_classes, write_results
+from tools.cohorts.results import (
+    RESULT_FORMAT,
+    RESULT_NAME,
+    Basis,
+    ResultRow,
+    check_same_classes,
+    write_results,
+)
 from tools.errors import InputError, NewerFormatError
 from tools.files import read_record_file
 from tools.reports.cohort import write_cohort_page
@@ -95,7 +102,7 @@ class Batch(Generic[R]):
     def _saved(self, slide: SlideInput, kind: type[Saved]) -> Saved | None:
         """None if the slide is still to do: never run, failed, or its result is damaged."""
         try:
-            result = read_record_file(self.out / slide.id / RESULT_NAME, kind, FORMAT)
+            result = read_record_file(self.out / slide.id / RESULT_NAME, kind, RESULT_FORMAT)
         except NewerFormatError:
             raise
         except InputError:

@@ -7,16 +7,15 @@ from pydantic import BaseModel
 
 from agents.evidence import Answer, Assessment, Step, Trajectory
 from tools.chat.usage import Usage
-from tools.cohorts.results import Basis, ResultRow, Status
+from tools.cohorts.results import RESULT_FORMAT, RESULT_NAME, Basis, ResultRow, Status
 from tools.files import read_record_file, write_json
 from tools.slides.geometry import Box
 
 if TYPE_CHECKING:
     from tools.slides.slide import Slide
 
-FORMAT = 1
-RESULT_NAME = "result.json"
-REPORT_NAME = "report.html"
+
+TRAINED_ON_PATIENT = "The model was trained on this patient, so this is no test of it."
 
 
 class SlideFacts(BaseModel):
@@ -51,7 +50,7 @@ class Importance(BaseModel):
 
 
 class Result(BaseModel):
-    format: int = FORMAT
+    format: int = RESULT_FORMAT
     slide_id: str
     task: str
     class_names: dict[str, str]
@@ -108,4 +107,4 @@ class Result(BaseModel):
 
 def load_result(folder: Path) -> Result:
     """The result in a slide's output folder."""
-    return read_record_file(Path(folder) / RESULT_NAME, Result, FORMAT)
+    return read_record_file(Path(folder) / RESULT_NAME, Result, RESULT_FORMAT)

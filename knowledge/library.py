@@ -33,17 +33,17 @@ OnProgress = Callable[[int, int], None]
 
 
 class Library:
-    def __init__(self, folder: Path | None = None, embedder: str | None = None) -> None:
-        self.folder = (folder or default_folder()).expanduser()
+    def __init__(self, folder: str | Path | None = None, embedder: str | None = None) -> None:
+        self.folder = Path(folder or default_folder()).expanduser()
         if embedder and Path(embedder).is_dir():
             embedder = str(Path(embedder).resolve())
         self._asked_embedder = embedder
         self._catalog = self._read_catalog()
 
     @classmethod
-    def open(cls, folder: Path | None = None) -> "Library":
+    def open(cls, folder: str | Path | None = None) -> "Library":
         """For reading. A folder that the user names must hold a library; the default need not."""
-        if folder is not None and read_catalog(folder.expanduser()) is None:
+        if folder is not None and read_catalog(Path(folder).expanduser()) is None:
             raise UsageError(
                 f"{folder} holds no library; make one with `python -m knowledge add BOOK "
                 f"--library {folder}`."
@@ -74,11 +74,13 @@ class Library:
             )
         return embedder
 
-    def add(self, path: Path, on_progress: OnProgress | None = None) -> tuple[Change, BookRecord]:
+    def add(
+        self, path: str | Path, on_progress: OnProgress | None = None
+    ) -> tuple[Change, BookRecord]:
         """Index one file. A book is known by its path, and a copy of it by its content."""
         from knowledge.readers import read_book
 
-        if not path.is_file():
+        if not (path := Path(path)).is_file():
             raise InputError(f"There is no file {path}; check the path.")
         digest, place = sha256_of(path), str(path.resolve())
         with self._changing():

@@ -115,6 +115,11 @@ class Task(_Strict):
     def class_names(self) -> dict[str, str]:
         return {entry.id: entry.name for entry in self.classes}
 
+    @property
+    def heading(self) -> str:
+        """The first line that a command prints."""
+        return f"Task: {self.name} ({'; '.join(self.class_names.values())})"
+
     def worse_than(self, called: Sequence[str]) -> list[str]:
         """The classes that this call must not hide."""
         if self.ordered:

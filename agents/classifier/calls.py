@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agents.reasons import reported_together
 from knowledge.tasks import Task
 from tools.cohorts.splits import patients_per_class
 from tools.learning.bags import Doubles, Ints, Names, group_sizes
@@ -84,7 +85,7 @@ class CallRule:
         if self.shortfall:
             return decision.withheld(self.shortfall)
         if set(possible) <= set(self.joined):
-            return decision.withheld(reported_together(task))
+            return decision.withheld(reported_together(task, self.joined))
         if len(possible) > 1:
             return decision.withheld(f"Too close to call: {either(task, possible)}.")
         return decision
@@ -115,7 +116,3 @@ def as_predictions(decisions: Sequence[Decision], labels: Ints, patients: Names)
 
 def either(task: Task, class_ids: Sequence[str]) -> str:
     return " or ".join(task.class_names[class_id] for class_id in class_ids)
-
-
-def reported_together(task: Task) -> str:
-    return f"It is {either(task, task.report_together)}; patches do not separate these."

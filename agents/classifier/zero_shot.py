@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from agents.classifier.calls import Decision, either, reported_together
+from agents.classifier.calls import Decision, either
 from agents.classifier.protocol import TileScores
 from agents.classifier.sentences import Descriptions, SentenceBank, encode_descriptions
 from agents.describer.vocabulary import Vocabulary
 from agents.evidence import Assessment
+from agents.reasons import NOTHING_STANDS_OUT, reported_together, unearned, wrong_organ
 from agents.triage.organ import check_organ
 from knowledge.tasks import Task
 from tools.arrays import Floats, softmax
@@ -87,14 +88,13 @@ class ZeroShot:
         )
         reason = f"Zero-shot, on the published accuracy of {info.name}; scores are not calibrated."
         decision = Decision(scores, max(scores, key=scores.__getitem__), reason)
-        if info.name not in task.zero_shot_encoders or self.as_in_paper:
-            return decision.withheld(
-                f"Untrained, {info.name} has no proven accuracy on this task, so this is only a "
-                "ranking; train it on labelled slides with `python -m graphs.train`."
-            )
+        if why := unearned(task, info.name):
+            return decision.withheld(why)
+        if self.as_in_paper:
+            return decision.withheld("The paper's plain mean only ranks.")
         unassessed = Assessment(stain="", tissue_mm2=0)
         if organ := check_organ(self.encoder, task, bag[0][:], unassessed).organ_seen:
-            return decision.withheld(f"The tissue is more like {organ} than {task.organ}.")
+            return decision.withheld(wrong_organ(task, organ))
         doubt = self._none_of_these(logits[-1], pooled) or self._severity_doubt(decision)
         return decision.withheld(doubt) if doubt else decision
 
@@ -106,12 +106,12 @@ class ZeroShot:
             return f"It is more like {vocabulary.labels[best]}, which is none of the classes."
         enough = min(self.top_k, ceil(_MIN_LESION_SHARE * len(finest)))
         if (finest.argmax(axis=1) < classes).sum() < enough:
-            return "No class stands out from normal tissue."
+            return NOTHING_STANDS_OUT
         return None
 
     def _severity_doubt(self, decision: Decision) -> str | None:
         if decision.leading in self.task.report_together:
-            return reported_together(self.task)
+            return reported_together(self.task, self.task.report_together)
         worse = self.task.worse_than([decision.leading])
         credible = [i for i in worse if decision.probabilities[i] >= _CREDIBLE_WORSE_CLASS]
         return f"Some tiles are credibly {either(self.task, credible)}." if credible else None

@@ -7,6 +7,7 @@ import numpy as np
 
 from agents.case import Case
 from agents.evidence import Step
+from agents.reasons import NOTHING_STANDS_OUT, unearned
 from agents.team import Ballot, distinct_views
 from knowledge.tasks import Task
 from tools.arrays import Floats, softmax
@@ -27,17 +28,13 @@ class PoolingDiagnoser:
         by_trajectory = softmax([_pooled(steps, self.task.class_ids) for steps in trajectories])
         overall = by_trajectory.mean(axis=0)
         views = distinct_views(trajectories)
-        doubts = (self._unearned(), self._none_of_these(views), self._too_close(overall))
+        doubts = (
+            unearned(self.task, self.encoder.name),
+            self._none_of_these(views),
+            self._too_close(overall),
+        )
         return Ballot(
             by_trajectory, overall, tuple(filter(None, doubts)), self.task.report_together
-        )
-
-    def _unearned(self) -> str | None:
-        if self.encoder.name in map(str.lower, self.task.zero_shot_encoders):
-            return None
-        return (
-            f"Untrained, {self.encoder.name} has no published accuracy on this task, so this is "
-            "only a ranking; train it on a few labelled slides with `python -m graphs.train`."
         )
 
     def _none_of_these(self, views: list[Step]) -> str | None:
@@ -45,7 +42,7 @@ class PoolingDiagnoser:
             return mimic
         credible = sum(view.share_of(self.task.class_ids) >= _CREDIBLE for view in views)
         if credible < min(2, len(views)):
-            return "No class stands out from normal tissue."
+            return NOTHING_STANDS_OUT
         return None
 
     def _too_close(self, overall: Floats) -> str | None:

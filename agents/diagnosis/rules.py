@@ -6,6 +6,7 @@ import numpy as np
 
 from agents.case import Case
 from agents.evidence import Assessment, Step, Trajectory, Verdict
+from agents.reasons import reported_together, wrong_organ
 from agents.team import Ballot
 from knowledge.tasks import Task
 from tools.slides.geometry import LEVEL_TOLERANCE
@@ -20,11 +21,11 @@ def reach_verdict(
     most_like = list(ballot.together) if leading in ballot.together else [leading]
     views = [step for each in trajectories for step in each.supported_steps]
     doubts = (
-        _wrong_organ(task, triage),
+        wrong_organ(task, triage.organ_seen) if triage.organ == "differs" else None,
         *ballot.doubts,
         _split_vote(trajectories, most_like),
         worse_focus(task, most_like, views),
-        _inseparable(task, most_like),
+        reported_together(task, most_like) if len(most_like) > 1 else None,
     )
     reason = " ".join(filter(None, doubts))
     return Verdict(
@@ -58,21 +59,8 @@ def bars_benign_call(case: Case) -> str | None:
     return None
 
 
-def _wrong_organ(task: Task, triage: Assessment) -> str | None:
-    if triage.organ != "differs":
-        return None
-    return f"The tissue is more like {triage.organ_seen} than {task.organ}; check --task."
-
-
 def _split_vote(trajectories: Sequence[Trajectory], most_like: Sequence[str]) -> str | None:
     votes = sum(each.vote in most_like for each in trajectories)
     if 2 * votes > len(trajectories):
         return None
     return f"Only {votes} of {len(trajectories)} trajectories vote for the leading class."
-
-
-def _inseparable(task: Task, most_like: Sequence[str]) -> str | None:
-    if len(most_like) == 1:
-        return None
-    names = " from ".join(f"“{task.class_names[name]}”" for name in most_like)
-    return f"Patches cannot tell {names}, so these are reported together."

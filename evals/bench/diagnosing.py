@@ -36,7 +36,7 @@ def scaling_rows(folder: Path, encoder: str) -> Iterator[list[str]]:
 def diagnosing_rows(folder: Path, encoder: str) -> Iterator[list[str]]:
     yield [str(FULL_SIZE), "Encoded", "Seconds", "Times faster", "Peak GB"]
     slide = bench_slide(FULL_SIZE, folder)
-    loader, _ = fastest_loader(slide, _VIEW_MPP)
+    loader = fastest_loader(folder)
     peer = lazyslide_cost(slide, encoder, _VIEW_MPP, loader)
     runs = {str(loader): (peer, peer.noted["tiles"])}
     for options in ((), ("--budget", _FULL_SURVEY_BUDGET)):

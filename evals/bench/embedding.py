@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from evals.bench.lazyslide_pass import fastest_loader
+from evals.bench.lazyslide_pass import fastest_loader, lazyslide_cost
 from evals.bench.processes import Cost, cost_of
 from evals.bench.slides import FULL_SIZE, SMALL, bench_slide
 from tools.cohorts.embedding import Tiling
@@ -21,7 +21,8 @@ def embedding_rows(folder: Path) -> Iterator[list[str]]:
     yield ["Slide", "Scale", "Tool", "Tiles", "Tiles/s", "Ratio", "Command, s", "Ratio", "Peak GB"]
     for shape, mpp in ((SMALL, 0.5), (FULL_SIZE, 0.5), (FULL_SIZE, 1.0)):
         slide = bench_slide(shape, folder)
-        loader, peer = fastest_loader(slide, mpp)
+        loader = fastest_loader(folder)
+        peer = lazyslide_cost(slide, "nothing", mpp, loader)
         for name, cost in ((str(loader), peer), ("graphs.embed", _embed(slide, "nothing", mpp))):
             yield [
                 str(shape),

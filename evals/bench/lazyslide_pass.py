@@ -1,6 +1,7 @@
 """LazySlide's exhaustive pass, with our encoder, from opening the slide to saved features."""
 
 import sys
+from functools import cache
 from importlib.util import find_spec
 from itertools import product
 from multiprocessing import forkserver
@@ -9,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from evals.bench.processes import Cost, cost_of, note, timed
+from evals.bench.slides import FULL_SIZE, bench_slide
 from tools.errors import UsageError
 from tools.machine import usable_cpus
 
@@ -27,11 +29,12 @@ def lazyslide_cost(slide: Path, encoder: str, mpp: float, loader: Loader) -> Cos
     return cost_of(__name__, slide, encoder, mpp, *loader)
 
 
-def fastest_loader(slide: Path, mpp: float) -> tuple[Loader, Cost]:
-    """With an encoder that does nothing."""
+@cache
+def fastest_loader(folder: Path) -> Loader:
+    """On the full-size slide at 10×, with an encoder that does nothing."""
+    slide = bench_slide(FULL_SIZE, folder)
     loaders = (Loader(*each) for each in product(("openslide", "fastslide"), (0, usable_cpus())))
-    costs = {loader: lazyslide_cost(slide, "nothing", mpp, loader) for loader in loaders}
-    return min(costs.items(), key=lambda pair: pair[1].noted["slide"])
+    return min(loaders, key=lambda each: lazyslide_cost(slide, "nothing", 1.0, each).noted["slide"])
 
 
 def _run(slide: str, encoder_name: str, mpp: str, reader: str, workers: str) -> None:

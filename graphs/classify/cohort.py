@@ -57,7 +57,7 @@ def classify_each(
         ClassifyContext(settings, out, list(map(Path, folders))),
     )
     task = context.task
-    say(f"Task: {task.name} ({'; '.join(task.class_names.values())})")
+    say(task.heading)
     basis: Basis = "trained" if context.record else "zero-shot"
     _ = context.tilings if sources else context.features  # what cannot work shows first
     run = _run_key(context)
@@ -125,7 +125,12 @@ def _start(settings: ClassifySettings, out: Path, run: str) -> Job[Classificatio
 
     def job(source: SlideInput, report: Report) -> Classification:
         context.embedding.report = report
-        start: ClassifyInput = {"slide_id": source.id, "slide": str(source.path), "mpp": source.mpp}
+        start: ClassifyInput = {
+            "slide_id": source.id,
+            "case_id": source.case_id,
+            "slide": str(source.path),
+            "mpp": source.mpp,
+        }
         try:
             key = _slide_key(run, source) or ""
             context.embedding.opened(source)  # a slide that cannot be opened leaves no files

@@ -19,6 +19,7 @@ from tools.errors import SlideError
 
 class ClassifyInput(TypedDict, total=False):
     slide_id: str
+    case_id: str | None
     slide: str
     """The slide's path; left out for one of the context's features."""
     mpp: float | None

@@ -9,8 +9,8 @@ from agents.classifier.explaining import tile_shares
 from agents.classifier.protocol import Classifier
 from graphs.classify.result import Classification
 from graphs.pathfinder.outputs import EVIDENCE_NAME
-from graphs.result import REPORT_NAME
 from tools.cohorts.features import FeatureFile
+from tools.cohorts.results import REPORT_NAME
 from tools.learning.bags import Ints
 from tools.reports.overlays import heat_map, shrunk
 from tools.reports.pages import picture_uri, write_page

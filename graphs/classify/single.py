@@ -9,15 +9,13 @@ from graphs.classify.context import ClassifyContext
 from graphs.classify.graph import ClassifyInput, ClassifyState, files_of, graph, source_of
 from graphs.classify.outputs import write_outputs
 from graphs.classify.result import Classification
-from graphs.result import Importance, SlideFacts
+from graphs.result import TRAINED_ON_PATIENT, Importance, SlideFacts
 from tools.cohorts.features import FeatureFile
 from tools.cohorts.labels import slide_key
 from tools.provenance import versions
 from tools.reports.overlays import write_thumbnail
 from tools.traces.recording import record_trace
 from tools.traces.records import TRACE_NAME
-
-_SEEN = "The model was trained on this patient, so this result is no test of it."
 
 
 def classify_one(start: ClassifyInput, context: ClassifyContext, key: str = "") -> Classification:
@@ -53,14 +51,14 @@ def _result(
     if not files:
         return result
     decision, encoder = state["decision"], files[0].origin.encoder
-    patient = context.patients.get(slide_key(slide_id))
+    patient = context.patients.get(slide_key(slide_id)) or state.get("case_id")
     seen = bool(record and record.split.trained_on(slide_id, patient))
     together = record.rule.joined if record else context.task.report_together
     coverage, located = files[-1].notes.get("examined_fraction"), files[-1].boxes()
     changes = {
         "status": "diagnosed" if decision.diagnosis else "indeterminate",
         "diagnosis": decision.diagnosis,
-        "reason": f"{decision.reason} {_SEEN}" if seen else decision.reason,
+        "reason": f"{decision.reason} {TRAINED_ON_PATIENT}" if seen else decision.reason,
         "probabilities": {name: round(p, 6) for name, p in decision.probabilities.items()},
         "most_like": list(together) if decision.leading in together else [decision.leading],
         "possible": decision.possible,

@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from agents.verifier.audit import Finding
 
 
-def audit(path: Path, settings: Settings | None = None) -> Iterator["Finding"]:
+def audit(path: str | Path, settings: Settings | None = None) -> Iterator["Finding"]:
     """A verdict on each sentence of a GMATG, ViLa-MIL or CONCH file, as it is reached."""
     settings = settings or Settings()
     tasks = [settings.task] if settings.task else shipped_tasks()
-    sentences = _read(path, [Roster.of_task(load_task(task)) for task in tasks])
+    sentences = _read(Path(path), [Roster.of_task(load_task(task)) for task in tasks])
 
     from agents.gmatg.context import Context
     from agents.verifier.audit import audit_sentence

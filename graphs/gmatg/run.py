@@ -30,7 +30,7 @@ def describe(
     name: str | None = None,
     settings: Settings | None = None,
     *,
-    out: Path | None = None,
+    out: str | Path | None = None,
     langsmith: bool = False,
     on_progress: Callable[[str], None] | None = None,
 ) -> list["Outcome"]:
@@ -44,7 +44,7 @@ def describe(
         raise UsageError("Say what to describe: give --class NAME or --task TASK.")
     classes = [name] if name is not None else list(load_task(settings.task or "").class_ids)
     find_roster(classes[0], settings.task)
-    out = out or default_output(name, settings)
+    out = Path(out or default_output(name, settings))
     if out.suffix.lower() != ".json" or out.is_dir():
         raise UsageError(f"--out {out} is not a JSON file; give a name that ends in .json.")
 

@@ -8,9 +8,8 @@ from cyclopts import Parameter
 from agents.brief import read_brief
 from agents.departures import departures
 from graphs.pathfinder import Result, Settings, diagnose_each
-from graphs.result import REPORT_NAME
 from tools.cohorts.inputs import find_slides
-from tools.cohorts.results import RESULTS_NAME
+from tools.cohorts.results import REPORT_NAME, RESULTS_NAME
 from tools.cohorts.runner import Running
 from tools.command import new_app, run_app, stderr, stdout
 from tools.reports.cohort import PAGE_NAME
@@ -39,8 +38,7 @@ def main(
     """
     settings = settings or Settings()
     brief = read_brief(settings)
-    task = brief.task
-    stdout.print(f"Task: {task.name} ({'; '.join(task.class_names.values())})")
+    stdout.print(brief.task.heading)
     if settings.agents == "paper" and brief.agents:
         stderr.print(
             *departures(brief.agents.encoder.name, brief.describer, brief.agents.resampled_cases),

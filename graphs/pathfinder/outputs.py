@@ -7,7 +7,8 @@ from PIL import ImageColor
 
 from agents.case import Case
 from agents.evidence import Step
-from graphs.result import REPORT_NAME, Result
+from graphs.result import Result
+from tools.cohorts.results import REPORT_NAME
 from tools.reports.overlays import heat_map, shrunk
 from tools.reports.pages import picture_uri, write_page
 from tools.reports.qupath import Marked, write_geojson

@@ -14,7 +14,7 @@ from agents.state import CaseInput, CaseState
 from graphs.pathfinder.checkpoints import checkpoint_in, remove_checkpoints
 from graphs.pathfinder.graph import builder, graph
 from graphs.pathfinder.outputs import write_evidence, write_report
-from graphs.result import Importance, Result, SlideFacts
+from graphs.result import TRAINED_ON_PATIENT, Importance, Result, SlideFacts
 from tools.chat.errors import ChatError
 from tools.chat.usage import Usage
 from tools.cohorts.inputs import SlideInput
@@ -98,9 +98,9 @@ def _bounded(config: RunnableConfig) -> RunnableConfig:
 def _result(source: SlideInput, context: Context, state: CaseState) -> Result:
     case, usage = context.case(state), context.meter.usage
     verdict, classifier = state["verdict"], context.brief.classifier
-    trained_on_patient = classifier is not None and classifier.split.trained_on(source.id)
+    trained_on_patient = bool(classifier and classifier.split.trained_on(source.id, source.case_id))
     notes = {
-        "The model was trained on this patient, so this is no test of it.": trained_on_patient,
+        TRAINED_ON_PATIENT: trained_on_patient,
         "Calls to language models stopped at --max-calls or --max-tokens.": usage.is_capped,
     }
     reason = " ".join([verdict.reason, *(note for note, holds in notes.items() if holds)]).strip()

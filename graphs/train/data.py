@@ -27,7 +27,7 @@ Say = Callable[[str], None]
 
 def read_sheet(task: Task, labels: Path, options: LabelOptions, say: Say) -> LabelSheet:
     """Read the labels, and say how each was understood."""
-    say(f"Task: {task.name} ({'; '.join(task.class_names.values())})")
+    say(task.heading)
     sheet = read_labels(labels, lambda label: getattr(task.find_class(label), "id", None), options)
     say("Columns: " + ", ".join(f"{use} from {name!r}" for use, name in sheet.columns.items()))
     for label, class_id in sorted(sheet.mapping.items()):

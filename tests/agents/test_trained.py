@@ -76,6 +76,8 @@ def test_too_few_patients_give_a_ranking_and_scores_with_no_sentences(context_fo
 
 def test_a_training_patient_is_named(context_for, mosaics):
     assert "trained on this patient" in run(context_for(), mosaics, TRAINING).reason
+    another = SlideInput("new", mosaics / "slides" / f"{TRAINING}.svs", case_id=TRAINING.upper())
+    assert examine(another, context_for(steps=1), {}).trained_on_patient
 
 
 def test_calibration_sees_the_views_that_the_graph_chooses(context_for, mosaics):

@@ -103,7 +103,7 @@ def test_calls_are_withheld_when_close_novel_or_inseparable():
     assert rule.decide(task, [0, 12, 0, 0]).diagnosis == "II"
     assert "unlike any" in rule.decide(task, [0, 12, 0, 0], novelty=1.1).reason
     assert "Too close" in rule.decide(task, [9, 8.8, 0, 0]).reason
-    assert "do not separate" in rule.decide(task, [0, 0, 0, 20]).reason
+    assert "reported together" in rule.decide(task, [0, 0, 0, 20]).reason
     assert (
         fit_call_rule(task, clear, labels, patients).decide(task, [0, 0, 0, 20]).diagnosis == "IV"
     )

@@ -34,7 +34,7 @@ def test_a_class_scores_the_mean_of_its_top_tiles(siglip):
 def test_a_call_must_be_earned_and_stand_out(siglip):
     assert decide(siglip, [0, 12, 0, 200])[0].diagnosis == "carcinoma"
     unlisted = TASK.model_copy(update={"zero_shot_encoders": ()})
-    assert "no proven accuracy" in decide(siglip, [0, 12, 0, 200], unlisted)[0].reason
+    assert "no published accuracy" in decide(siglip, [0, 12, 0, 200], unlisted)[0].reason
     assert "more like lymphoma" in decide(siglip, [0, 2, 20, 20])[0].reason
     assert "No class stands out" in decide(siglip, [0, 1, 0, 200])[0].reason
 

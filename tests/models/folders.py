@@ -81,7 +81,7 @@ def biomedclip(folder):
     _open_clip(folder, {"embed_dim": 512, "vision_cfg": vision_config, "text_cfg": text_config})
 
 
-def plip(folder):
+def plip(folder, **sizes):
     from transformers import CLIPConfig, CLIPModel, CLIPTokenizer
 
     letters = [letter + end for end in ("", "</w>") for letter in "abcdefghijklmnopqrstuvwxyz"]
@@ -90,7 +90,7 @@ def plip(folder):
     }
     CLIPTokenizer(vocab=vocabulary, merges=[]).save_pretrained(folder)
     ids = {"vocab_size": 54, "bos_token_id": 52, "eos_token_id": 53}
-    network = CLIPModel(CLIPConfig(text_config=ids))
+    network = CLIPModel(CLIPConfig(text_config=ids | sizes, vision_config=sizes))
     network.config.save_pretrained(folder)
     torch.save(network.state_dict(), folder / "pytorch_model.bin")
     preprocess = {"size": 224, "crop_size": 224, "image_mean": CLIP_MEAN, "image_std": CLIP_STD}

@@ -8,6 +8,7 @@ import pytest
 
 from tests.viewer.helpers import RUN, SLIDE, edit, rewrite, rival, saved, steps_of
 from tools.__main__ import app
+from tools.cohorts.results import ResultRow, write_results
 from tools.cohorts.tables import read_table
 from tools.cohorts.viewports import Viewport, read_viewports
 from tools.errors import InputError
@@ -134,6 +135,14 @@ def test_an_export_never_replaces_what_a_user_wrote(runs, tmp_path, connect, run
         with pytest.raises(InputError, match="another --out"):
             export_reviews(runs, folder)
     assert (out / "labels.csv").read_text() == "mine"
+
+
+def test_a_label_takes_the_patient_of_the_diagnosed_table(runs, tmp_path, connect):
+    row = ResultRow(SLIDE, "indeterminate", "zero-shot", case_id="007")
+    write_results(runs, [row], list(saved(runs)["class_names"]))
+    edit(connect(runs), "diagnosis", class_id="I")
+    assert not export_reviews(runs, tmp_path / "out").notes
+    assert f"{SLIDE},007,I" in (tmp_path / "out" / "labels.csv").read_text()
 
 
 def test_each_shared_box_is_asked_once_shuffled_and_tallied(runs, connect):

@@ -14,6 +14,9 @@ Basis = Literal["zero-shot", "trained"]
 
 RESULTS_NAME = "results.csv"
 FORMAT = 1
+# In each slide's folder.
+RESULT_NAME, RESULT_FORMAT = "result.json", 1
+REPORT_NAME = "report.html"
 _COLUMNS = ("slide_id", "status", "diagnosis", "leading", "reason", "basis", "examined_fraction")
 
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from tools.cohorts.results import RESULT_NAME, RESULTS_NAME
+from tools.cohorts.tables import Row, read_table
 from tools.errors import InputError, UsageError
-from tools.viewer.results import RESULT_NAME
 from tools.viewer.run_files import NotFoundError, file_in
 
 RunPaths = str | Path | Iterable[str | Path]
@@ -36,6 +37,15 @@ class RunsFolder:
         if not (self._holds(name) and self._is_description_run(name)):
             raise NotFoundError("These runs have no such descriptions; go back to the list.")
         return file_in(self.path, name)
+
+    def table(self) -> tuple[dict[str, Row], int]:
+        """The rows of `results.csv` by slide, and when it was written, in nanoseconds."""
+        try:
+            path = file_in(self.path, RESULTS_NAME)
+            rows = read_table(path, ("slide_id", "status", "leading")).rows
+        except InputError:  # the results themselves still give every verdict
+            return {}, 0
+        return {row["slide_id"]: row for row in rows}, path.stat().st_mtime_ns
 
     def _names(self) -> list[str]:
         return [self.only] if self.only else sorted(filter(self._holds, os.listdir(self.path)))  # noqa: PTH208

@@ -4,13 +4,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from tools.cohorts.results import RESULTS_NAME
-from tools.cohorts.tables import Row, read_table
+from tools.cohorts.results import RESULT_NAME
 from tools.errors import InputError
 from tools.viewer.catalog import RunsFolder
-from tools.viewer.results import RESULT_NAME, read_result
+from tools.viewer.results import read_result
 from tools.viewer.reviews import read_review
-from tools.viewer.run_files import file_in
 
 _Listed = dict[str, Any]
 
@@ -28,7 +26,7 @@ def list_slides(folder: RunsFolder, reviewer: str, *, blind: bool) -> list[_List
 
 def _verdicts(folder: RunsFolder, names: list[str]) -> dict[str, _Listed]:
     """From `results.csv` where that is newer than the result; it alone lists failed slides."""
-    table, written_ns = ({}, 0) if folder.only else _table(folder.path)
+    table, written_ns = ({}, 0) if folder.only else folder.table()
     verdicts: dict[str, _Listed] = {
         name: {"status": "failed", "reason": row["reason"]}
         for name, row in table.items()
@@ -58,15 +56,6 @@ def _verdicts(folder: RunsFolder, names: list[str]) -> dict[str, _Listed]:
 
 def _verdict(status: str, class_name: str | None, probability: float | None) -> _Listed:
     return {"status": status, "leading": class_name, "probability": probability}
-
-
-def _table(folder: Path) -> tuple[dict[str, Row], int]:
-    try:
-        path = file_in(folder, RESULTS_NAME)
-        rows = read_table(path, ("slide_id", "status", "leading")).rows
-    except InputError:  # the results themselves still say it all, only more slowly
-        return {}, 0
-    return {row["slide_id"]: row for row in rows}, path.stat().st_mtime_ns
 
 
 def _is_reviewed(run: Path, reviewer: str) -> bool:

@@ -6,12 +6,10 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
+from tools.cohorts.results import RESULT_FORMAT, RESULT_NAME
 from tools.files import read_record_file
 from tools.slides.geometry import Box
 from tools.viewer.run_files import cached_by_file, file_in
-
-RESULT_NAME = "result.json"
-_NEWEST_FORMAT = 1
 
 
 class ScannedSlide(BaseModel):
@@ -101,4 +99,4 @@ def read_result(folder: Path) -> SavedResult:
 
 @cached_by_file(16)
 def _read(path: Path) -> SavedResult:
-    return read_record_file(path, SavedResult, _NEWEST_FORMAT)
+    return read_record_file(path, SavedResult, RESULT_FORMAT)

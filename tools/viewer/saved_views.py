@@ -5,11 +5,11 @@ from contextlib import suppress
 from html.parser import HTMLParser
 from pathlib import Path
 
+from tools.cohorts.results import REPORT_NAME
 from tools.files import read_text
 from tools.slides.geometry import Box
 from tools.viewer.run_files import NotFoundError, cached_by_file, file_in
 
-REPORT_NAME = "report.html"
 _JPEG_URI = "data:image/jpeg;base64,"
 
 

@@ -11,8 +11,8 @@ from fastapi import APIRouter, Response
 from tools.files import write_text
 from tools.viewer.catalog import TRACE_SUFFIX
 from tools.viewer.drafting import read_drafting
-from tools.viewer.exports import write_export
 from tools.viewer.listing import list_slides
+from tools.viewer.review_files import write_export
 from tools.viewer.workspace import Visiting
 
 router = APIRouter()

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Body, Request, Response
 from tools.errors import SlideError
 from tools.slides.geometry import Box
 from tools.viewer.edits import Edit, Sitting
-from tools.viewer.exports import write_heat_map
+from tools.viewer.heat_maps import write_heat_map
 from tools.viewer.layers import importance_layer, tissue_layer
 from tools.viewer.pyramid import TILE_PX
 from tools.viewer.results import read_result
