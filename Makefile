@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Modules are compiled on first use, not on install. Left uncached, that triples each start-up.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
