@@ -125,6 +125,6 @@ def fit_gpt2(
         title="Training GPT-2",
     )
     with torch.no_grad():
-        network.head.weight /= spread
-        network.head.bias -= network.head.weight @ centre
+        network.head.weight.div_(spread)
+        network.head.bias.sub_(network.head.weight @ centre)
     return network, curve

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 MIN_SENSITIVITY = CONFIDENCE = 0.95
 _BENIGN_QUANTILE = 0.9
+_MIN_BENIGN_CLOSED = 0.25
 
 
 class Closing(BaseModel):
@@ -17,12 +18,22 @@ class Closing(BaseModel):
     benign_closed: float = 0.0
     """The share of held-out benign slides under `below_logit`."""
 
+    @property
+    def is_worth_trying(self) -> bool:
+        """Each try reads all tissue, which can take thirty times as long as a diagnosis."""
+        return self.below_logit is not None and self.benign_closed >= _MIN_BENIGN_CLOSED
+
     def __str__(self) -> str:
         if self.below_logit is None:
             return (
                 f"Triage closes no case: a {CONFIDENCE:.0%} lower bound of {MIN_SENSITIVITY:.0%} "
                 "on its sensitivity takes 59 held-out patients with disease and some without, and "
                 f"there were {self.malignant_patients} with disease."
+            )
+        if not self.is_worth_trying:
+            return (
+                f"Triage could safely close only {self.benign_closed:.0%} of held-out benign "
+                "slides, so by default it does not read slides whole to try."
             )
         return (
             f"Triage may close benign cases: {self.benign_closed:.0%} of the held-out ones, with a "

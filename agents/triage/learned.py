@@ -51,7 +51,7 @@ class LearnedTriage:
         return assessment  # another organ shows as a slide unlike those in training
 
     def may_close(self, survey: Survey) -> bool:
-        if self.closing is None or self.closing.below_logit is None:
+        if self.closing is None or not self.closing.is_worth_trying:
             return self.always_reads
         return self.always_reads or survey.risk <= self.closing.max_survey_risk
 

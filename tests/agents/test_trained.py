@@ -121,13 +121,23 @@ def test_triage_closes_only_a_familiar_benign_slide_read_whole(
     novelty = Novelty.from_arrays(triage.fitted.group("novelty exhaustive"))
     triage.fitted.keep("novelty exhaustive", replace(novelty, limit=novelty_limit).arrays())
     assert triage.closing.below_logit is None
-    earned = replace(triage, closing=Closing(malignant_patients=59, below_logit=1.0))
+    earned = replace(
+        triage, closing=Closing(malignant_patients=59, below_logit=1.0, benign_closed=0.5)
+    )
     context.team = replace(context.team, triage=earned)
     result = run(context, mosaics, name)
     assert result.examined_fraction == 1
     assert (result.triage.closed, result.diagnosis == "dermis", not result.trajectories) == (
         closed,
     ) * 3
+
+
+def test_triage_that_rarely_closes_a_case_reads_no_slide_whole(context_for, mosaics):
+    context = context_for(steps=1)
+    rare = Closing(malignant_patients=59, below_logit=1.0, benign_closed=0.1)
+    context.team = replace(context.team, triage=replace(context.team.triage, closing=rare))
+    assert run(context, mosaics, DISEASED).examined_fraction < 0.5
+    assert "only 10%" in str(rare)
 
 
 def test_the_papers_agents_run_by_command_and_reload_to_the_same_result(

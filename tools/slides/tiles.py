@@ -42,7 +42,9 @@ def worth_a_look(tissue: Tissue, boxes: Sequence[Box]) -> list[Box]:
     keep = (share >= min(MIN_TISSUE_SHARE, share.max() / 2)) & (
         stained >= min(_MIN_STAINED_SHARE, stained.max() / 2)
     )
-    return [box for box, kept in zip(boxes, keep, strict=True) if kept] or [boxes[stained.argmax()]]
+    return [box for box, kept in zip(boxes, keep, strict=True) if kept] or [
+        boxes[int(stained.argmax())]
+    ]
 
 
 def cover_tissue(tissue: Tissue, mpp: float, tile_px: int) -> list[Box]:
