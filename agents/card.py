@@ -43,4 +43,5 @@ def pathfinder_notes(folder: Path, classifier: ModelRecord) -> list[str]:
         return [str(lack)]
     accuracy = record.figures["default/default"]["accuracy"]
     drives = f"It drives `graphs.pathfinder --model {folder}`, with held-out accuracy {accuracy}."
-    return [drives, *agents_notes(record)]
+    said = f" {classifier.rule.shortfall}"  # by the classifier's own warning
+    return [drives, *(note.removesuffix(said) for note in agents_notes(record))]

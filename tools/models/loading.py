@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from safetensors import SafetensorError
 
-from tools.errors import ModelError
+from tools.errors import ModelAccessError, ModelError
 from tools.models.hub import fetch_model, weight_files, weights_digest
 from tools.models.presets import DEFAULT_ENCODER, PRESETS, Preset, find_preset
 
@@ -21,7 +21,10 @@ def locate(preset: Preset) -> tuple[Path, str]:
     # `keep=typo/folder` must not be looked up on the hub and then trusted as KEEP.
     if preset.name in PRESETS and preset.source != PRESETS[preset.name].source:
         raise ModelError(f"There is no folder {preset.source}; check the path.")
-    folder = fetch_model(preset.source if "/" in preset.source else _hub_id(preset.source))
+    try:
+        folder = fetch_model(preset.source if "/" in preset.source else _hub_id(preset.source))
+    except ModelAccessError as error:
+        raise ModelAccessError(f"{error} Or choose another --encoder.") from None
     return folder, folder.name
 
 
