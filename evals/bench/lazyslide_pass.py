@@ -14,6 +14,9 @@ from evals.bench.slides import FULL_SIZE, bench_slide
 from tools.errors import UsageError
 from tools.machine import usable_cpus
 
+# Asked for exactly 4×, LazySlide passes over a level at 4.0001 and shrinks the finest one.
+_SLACK = 1.001
+
 
 class Loader(NamedTuple):
     reader: str
@@ -58,7 +61,7 @@ def _run(slide: str, encoder_name: str, mpp: str, reader: str, workers: str) -> 
     def embed(store: Path) -> None:
         wsi = lazyslide.open_wsi(slide, store=str(store), reader=reader)
         lazyslide.pp.find_tissues(wsi)
-        lazyslide.pp.tile_tissues(wsi, encoder.info.input_px, mpp=float(mpp))
+        lazyslide.pp.tile_tissues(wsi, encoder.info.input_px, mpp=float(mpp) * _SLACK)
         lazyslide.tl.feature_extraction(
             wsi,
             encode,
