@@ -13,7 +13,7 @@ def bench(*parts: Part, encoder: str = "siglip", slides: Path | None = None) -> 
     """Time us beside LazySlide, OpenSlide and fastslide. Keep the machine otherwise idle.
 
     Args:
-        parts: What to time; everything by default, which takes 45 minutes on two cores.
+        parts: What to time; everything by default, which takes 40 minutes on two cores.
         encoder: The encoder for encoding, scaling and diagnosing.
         slides: Where to keep the made-up slides, which take 9 GB; your cache by default.
     """
