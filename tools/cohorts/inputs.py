@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tools.cohorts.results import REPORT_NAME
 from tools.cohorts.tables import TABLE_SUFFIXES, read_table
 from tools.errors import InputError, UsageError
 
@@ -65,7 +66,7 @@ def _in_folder(folder: Path, mpp: float | None) -> list[SlideInput]:
         if path.suffix.lower() in SLIDE_SUFFIXES
         and not path.is_dir()
         and not path.name.endswith(MASK_SUFFIX)
-        and not (path.stem == "thumbnail" and path.with_name("report.html").exists())
+        and not (path.stem == "thumbnail" and path.with_name(REPORT_NAME).exists())
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
     # A VMS slide keeps its pixels in JPEG files beside it.
